@@ -1,0 +1,52 @@
+# Builds build/shunt. `make help` lists the other targets.
+VERSION := 0.1.0
+BUILD ?= build
+CFLAGS ?= -O2 -g
+CLANG ?= $(firstword $(shell command -v clang-19 clang-18 clang-17 clang-16) clang)
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+
+LIBRARIES := libbpf libevent jansson yaml-0.1 libmnl smartcols ncursesw
+WARNINGS := -Wall -Wextra -Werror
+USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DSHUNT_VERSION='"$(VERSION)"' -Iuser -Ibpf \
+	-isystem $(BUILD) $(WARNINGS) $(shell pkg-config --cflags-only-I $(LIBRARIES))
+USER_LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lm
+BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -fno-strict-aliasing $(WARNINGS) -Ibpf \
+	-I/usr/include/$(shell uname -m)-linux-gnu
+
+SOURCES := $(wildcard user/*/*.c)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+SKELETON := $(BUILD)/shunt.skel.h
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/shunt ## build the binary
+
+$(BUILD)/shunt: $(BUILD)/user/main.o $(BUILD)/libshunt.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(USER_LIBS)
+
+$(BUILD)/libshunt.a: $(OBJECTS)
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(filter $(BUILD)/user/datapath/%,$(OBJECTS)): $(SKELETON)
+
+# Linking drops DWARF and keeps BTF.
+$(BUILD)/%.bpf.o: %.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.full $<
+	$(BPFTOOL) gen object $@ $@.full
+
+$(SKELETON): $(BUILD)/bpf/shunt.bpf.o
+	$(BPFTOOL) gen skeleton $< name shunt > $@
+
+clean: ## remove what was built
+	$(RM) -r $(BUILD)
+
+include $(wildcard tests/*.mk tools/*.mk tools/*/*.mk)
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

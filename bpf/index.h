@@ -1,0 +1,53 @@
+/* The hash table from an address and port to an endpoint's id.
+ *
+ * A slot is one word, (tag << 16 | id), so the daemon and the kernel can both fill one without
+ * a lock. A place lives within INDEX_PROBES slots of its home and never moves. */
+#pragma once
+
+#include "hash.h"
+
+#define INDEX_EMPTY 0U
+#define INDEX_REMOVED 1U /* free to fill, but a search goes on past it */
+
+struct index_key {
+	__u32 home;
+	__u32 tag; /* already shifted, and never 0 */
+};
+
+INLINE struct index_key index_key(const struct control *control, const union ip *ip, __be16 port,
+				  __u8 transport)
+{
+	__u64 seed = control->seed[0] + ((__u64)transport << 16 | port) * HASH_ODD;
+	__u64 hash = hash_end(control, hash_ip(seed, ip));
+
+	return (struct index_key){.home = hash >> 48, .tag = (__u32)(hash >> 32 | 1) << 16};
+}
+
+INLINE bool index_has_tag(__u32 slot, struct index_key key)
+{
+	return (slot & 0xffff0000U) == key.tag;
+}
+
+/* Publishes an endpoint whose record is complete. Fails if there is no room, or if a rival with
+ * the same tag takes the slot first: most likely the same place, so search again. */
+INLINE bool index_insert(struct control *control, struct index_key key, __u32 id)
+{
+	for (__u32 i = 0; i < INDEX_PROBES; i++) {
+		__u32 *slot = &control->index[(key.home & 0xffff) + i];
+		__u32 seen = LOAD(*slot);
+
+		if (seen > INDEX_REMOVED)
+			continue;
+		if (SWAP_IF(*slot, seen, key.tag | id))
+			return true;
+		if (index_has_tag(LOAD(*slot), key))
+			return false;
+	}
+	return false;
+}
+
+INLINE void index_remove(struct control *control, struct index_key key, __u32 id)
+{
+	for (__u32 i = 0; i < INDEX_PROBES; i++)
+		SWAP_IF(control->index[key.home + i], key.tag | id, INDEX_REMOVED);
+}

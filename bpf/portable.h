@@ -1,0 +1,20 @@
+/* The few primitives that let a header compile both for BPF and natively. */
+#pragma once
+
+#define INLINE static inline __attribute__((always_inline, unused))
+
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* One whole access to a word that another CPU, or the daemon, also uses. */
+#define LOAD(word) (*(const volatile __typeof__(word) *)&(word))
+#define STORE(word, value) (*(volatile __typeof__(word) *)&(word) = (value))
+
+#define ADD(word, amount) __sync_fetch_and_add(&(word), (amount))
+#define SWAP_IF(word, old, new) __sync_bool_compare_and_swap(&(word), (old), (new))
+
+/* Hides a value's history from the compiler, so that a bound which the verifier needs stays. */
+#define OPAQUE(value) __asm__ volatile("" : "+r"(value))
+
+#define MS_NS 1000000ULL
+#define SECOND_NS 1000000000ULL
