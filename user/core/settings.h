@@ -1,0 +1,93 @@
+/* Settings as plain values, with every default filled in. 0 is off.
+ * config/table.c has their keys, defaults and ranges. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "abi.h"
+#include "base/address.h"
+
+enum circuit_kind {
+	KIND_UPSTREAM,
+	KIND_SERVICE,
+};
+
+enum mode {
+	MODE_ENFORCE,
+	MODE_OBSERVE,
+};
+
+enum refuse {
+	REFUSE_REJECT,
+	REFUSE_DROP,
+};
+
+enum xdp_mode {
+	XDP_MODE_AUTO,
+	XDP_MODE_NATIVE,
+	XDP_MODE_GENERIC,
+	XDP_MODE_OFF,
+};
+
+struct prefix_list {
+	struct prefix *items;
+	size_t count;
+};
+
+struct text_list {
+	char **items;
+	size_t count;
+};
+
+/* If per_second is not 0, both are within what limit_make() takes. */
+struct rate {
+	double per_second;
+	double burst;
+};
+
+/* A circuit's. Shares run from 0 to 1. */
+struct settings {
+	enum protocol protocol;
+	enum mode mode;
+	enum refuse refuse;
+	struct prefix_list callers; /* empty: all */
+	struct prefix_list exempt;
+	struct prefix_list proxies;
+	struct prefix_list prefer;
+	struct text_list exempt_paths;
+
+	struct rate rates[METER_COUNT];
+	struct rate client_rates[METER_COUNT];
+	uint32_t max_connections;
+	uint32_t max_inflight;
+	uint32_t client_max_connections;
+	uint64_t target_latency_ns;
+
+	bool breaker;
+	uint32_t failures;
+	double failure_rate;
+	uint64_t window_ns; /* never 0 */
+	uint32_t min_calls; /* never 0 */
+	uint64_t slow_after_ns;
+	double slow_rate;
+	uint64_t fail_on[8];	  /* bit (status - 100) */
+	uint64_t open_for_ns;	  /* never 0 */
+	uint64_t max_open_for_ns; /* at least open_for_ns */
+	uint32_t probes;	  /* never 0 */
+	uint64_t ramp_ns;
+	double max_open; /* never 0 */
+
+	uint64_t connect_timeout_ns;
+	uint64_t timeout_ns;
+};
+
+/* The agent's own: the top-level keys of the file. */
+struct agent_settings {
+	struct text_list interfaces; /* globs; empty: those that the targets' traffic uses */
+	enum xdp_mode xdp;
+	struct place metrics; /* transport 0: off */
+	char *socket_group;   /* a name or number, not yet looked up; NULL: root alone */
+	uint32_t max_flows;   /* never 0 */
+};
