@@ -1,0 +1,72 @@
+"""Fixtures for every end-to-end test. Whatever they make is removed when the test ends."""
+
+import os
+
+import pytest
+from lab import IPV4, IPV6, Lab
+from servers import HttpServer
+
+
+def pytest_sessionstart():
+    if os.geteuid() != 0:
+        raise pytest.UsageError("these tests make namespaces and load programs: run them as root")
+
+
+@pytest.fixture
+def lab():
+    with Lab() as lab:
+        yield lab
+        for agent in lab.agents:  # pytest shows this only if the test failed
+            print(f"shunt on {agent.host.name} logged:\n{agent.log()}")
+
+
+@pytest.fixture
+def net(lab):
+    """Two linked hosts: `net.local` and `net.remote`."""
+    return lab.pair()
+
+
+@pytest.fixture
+def gateway(lab):
+    """Three hosts in a row: `gateway.client`, `gateway.router` and `gateway.server`."""
+    return lab.gateway()
+
+
+@pytest.fixture
+def agent(lab, net):
+    """An instance of shunt on `net.local`, not yet started."""
+    return lab.agent(net.local)
+
+
+@pytest.fixture(params=[IPV4, IPV6], ids=["ipv4", "ipv6"])
+def family(request):
+    """Runs the test once for each IP version."""
+    return request.param
+
+
+@pytest.fixture
+def ip_version(request):
+    """The test's `family` if it names one, and IPv4 otherwise."""
+    return request.getfixturevalue("family") if "family" in request.fixturenames else IPV4
+
+
+@pytest.fixture
+def serve(lab, ip_version):
+    """`serve(host)` starts an HTTP server on the host's first address, on a free port."""
+
+    def serve(host, kind=HttpServer, ip=None, port=0):
+        return lab.enter_context(kind(host, ip or host.ip(ip_version), port))
+
+    return serve
+
+
+@pytest.fixture
+def upstream(net, serve):
+    """An HTTP server on `net.remote`, for `net.local` to call."""
+    return serve(net.remote)
+
+
+@pytest.fixture
+def service(net, serve):
+    """An HTTP server on `net.local`, for `net.remote` to call."""
+    return serve(net.local)
