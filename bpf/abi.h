@@ -67,7 +67,8 @@ struct control {
 	/* Daemon. If not 0, an outgoing SYN that matches nothing gets an endpoint modelled on
 	 * the catch-all endpoint with this id - 1, while shunt_spares lasts. */
 	__u32 discovery;
-	__u8 pad0[12];
+	__u32 last_serial; /* daemon: the newest serial of a circuit, endpoint or caller list */
+	__u8 pad0[8];
 
 	struct limit reply_limit; /* daemon: replies to hosts that may not have asked */
 	__u64 reply_bucket;	  /* kernel */
@@ -177,6 +178,7 @@ enum endpoint_flag {
 	 * not in the index and never trips. New endpoints copy its circuit and gate. */
 	ENDPOINT_CATCH_ALL = 1 << 0,
 	ENDPOINT_NEEDS_ANSWER = 1 << 1, /* requests opened it: a handshake passes no probe */
+	ENDPOINT_NAMED = 1 << 2,	/* the daemon made it; the kernel never copies this flag */
 };
 
 /* A call adds to SUCCEEDED or FAILED when it ends. If it outlasts `slow-after`, it adds to SLOW
