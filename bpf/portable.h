@@ -3,6 +3,14 @@
 
 #define INLINE static inline __attribute__((always_inline, unused))
 
+#define UNUSED __attribute__((unused))
+
+/* The verifier checks such a function once, by itself, and not once for each way to reach it.
+ * In return it must return an int and test each pointer that it is given. */
+#define FUNCTION __attribute__((noinline)) int
+
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 

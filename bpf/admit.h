@@ -1,0 +1,244 @@
+/* Admission: takes the tokens and slots of a call that the policy passes, or none of them. */
+#pragma once
+
+#include "job.h"
+
+#define RAMP_FLOOR_PERCENT 10
+
+enum charge {
+	CHARGE_TAKE,
+	CHARGE_REFUND,
+};
+
+/* Returns the last meter whose bucket turned out empty, or METER_COUNT. */
+INLINE enum meter charge_buckets(const struct scope *scope, const struct call *call, __u64 *buckets,
+				 const struct limit *limits, __u32 meters, enum charge charge)
+{
+	enum meter empty = METER_COUNT;
+
+#pragma unroll
+	for (int meter = 0; meter < METER_COUNT; meter++) {
+		const struct limit *limit = &limits[meter];
+
+		if (!(meters & RULE_METER(meter)))
+			continue;
+		if (charge == CHARGE_REFUND)
+			bucket_refund(&buckets[meter], limit, call->cost[meter]);
+		else if (!bucket_charge(&buckets[meter], limit, call->cost[meter],
+					clock_for_limit(scope->control, limit, scope->now_ns)))
+			empty = meter;
+	}
+	return empty;
+}
+
+FUNCTION charge_client(struct job *job, enum charge charge)
+{
+	struct client_set *set;
+	struct scope scope;
+	enum meter empty;
+	__u32 way, meters;
+	__u64 *buckets;
+
+	if (!job || !scope_open(&scope, job->endpoint_id))
+		return REASON_NONE;
+	set = client_set_of(job->call.client);
+	if (!set)
+		return REASON_NONE;
+	way = client_way(job->call.client);
+	buckets = set->clients[way].buckets;
+	meters = client_meters(&scope, &job->call);
+	empty = charge_buckets(&scope, &job->call, buckets, scope.rules->client_limits, meters,
+			       charge);
+	for (int meter = 0; meter < METER_COUNT; meter++)
+		if (meters & RULE_METER(meter))
+			client_keep(set, way,
+				    buckets[meter] + scope.rules->client_limits[meter].burst_ns -
+					    BUCKET_EPOCH_NS);
+	return empty < METER_COUNT ? REASON_CLIENT_RATE + empty : REASON_NONE;
+}
+
+FUNCTION charge_circuit(struct job *job, enum charge charge)
+{
+	struct scope scope;
+	enum meter empty;
+
+	if (!job || !scope_open(&scope, job->endpoint_id))
+		return REASON_NONE;
+	empty = charge_buckets(&scope, &job->call, scope.circuit->usage.buckets,
+			       scope.rules->limits, shared_meters(&scope, &job->call), charge);
+	return empty < METER_COUNT ? REASON_RATE + empty : REASON_NONE;
+}
+
+/* `circuit` and `endpoint` are NULL once they have been removed. */
+INLINE void slots_return(struct circuit *circuit, struct endpoint *endpoint, __u8 slots,
+			 __u32 client, __u16 generation)
+{
+	if (slots & SLOT_CLIENT) {
+		struct client_set *set = client_set_of(client);
+
+		if (set)
+			ADD(set->connections[client_way(client)], -1);
+	}
+	if (circuit && slots & SLOT_CONNECTION)
+		ADD(circuit->usage.connections, -1);
+	if (circuit && slots & SLOT_INFLIGHT)
+		ADD(circuit->usage.inflight, -1);
+	if (endpoint && slots & SLOT_PROBE)
+		tally_undo(&endpoint->probes_taken, generation);
+}
+
+INLINE enum reason take_connection(const struct scope *scope, struct call *call)
+{
+	struct client_set *set = client_set_of(call->client);
+	enum reason reason = REASON_NONE;
+
+	call->slots |= SLOT_CONNECTION;
+	if (bulkhead_is_full(scope, ADD(scope->circuit->usage.connections, 1),
+			     scope->rules->max_connections))
+		reason = REASON_MAX_CONNECTIONS;
+	if (set && counts_client_connections(scope, call)) {
+		call->slots |= SLOT_CLIENT;
+		if (bulkhead_is_full(scope, ADD(set->connections[client_way(call->client)], 1),
+				     scope->rules->client_max_connections))
+			reason = REASON_CLIENT_MAX_CONNECTIONS;
+	}
+	return reason;
+}
+
+INLINE enum reason take_inflight(const struct scope *scope, struct call *call)
+{
+	struct usage *usage = &scope->circuit->usage;
+	__s64 used = ADD(usage->inflight, 1);
+	enum reason reason = check_inflight(scope, call, used);
+
+	call->slots |= SLOT_INFLIGHT;
+	if (scope->rules->target_latency_ns && reason == REASON_NONE) {
+		ADD(usage->inflight_sum, used + 1);
+		ADD(usage->inflight_samples, 1);
+	}
+	return reason;
+}
+
+/* Takes every slot that the call asks for, and says if one was not there after all. */
+FUNCTION take_slots(struct job *job)
+{
+	enum reason reason = REASON_NONE, full = REASON_NONE;
+	struct scope scope;
+	struct call *call;
+
+	if (!job || !scope_open(&scope, job->endpoint_id))
+		return REASON_NONE;
+	call = &job->call;
+	if (call->stages & STAGE_CONNECTIONS)
+		reason = take_connection(&scope, call);
+	if (call->stages & STAGE_INFLIGHT && (scope.rules->max_inflight | scope.rules->shed_above))
+		full = take_inflight(&scope, call);
+	if (call->state == STATE_HALF_OPEN &&
+	    (call->stages & (STAGE_BREAKER | STAGE_ADMITTED)) == STAGE_BREAKER) {
+		call->slots |= SLOT_PROBE;
+		if (tally_add(&scope.endpoint->probes_taken, call->generation) >
+		    scope.rules->probes)
+			reason = REASON_OPEN;
+	}
+	if (call->state == STATE_FORCED_CLOSED)
+		return REASON_NONE;
+	return LESSER(reason, full);
+}
+
+/* While a breaker that has just closed ramps up, a shrinking share of calls is refused. */
+INLINE bool ramp_refuses(const struct scope *scope, const struct call *call)
+{
+	__u64 gate = gate_now(scope->control, scope->rules, scope->endpoint, scope->now_ns);
+
+	if (call->state != STATE_CLOSED || gate_until_ns(gate) <= scope->now_ns ||
+	    (call->stages & (STAGE_BREAKER | STAGE_ADMITTED)) != STAGE_BREAKER)
+		return false;
+	return bpf_get_prandom_u32() % 1000 * scope->rules->ramp_ns <
+	       LESSER(gate_until_ns(gate) - scope->now_ns, scope->rules->ramp_ns) *
+		       (1000 - 10 * RAMP_FLOOR_PERCENT);
+}
+
+FUNCTION check(struct job *job)
+{
+	enum reason reason;
+	struct scope scope;
+
+	if (!job || !scope_open(&scope, job->endpoint_id))
+		return REASON_NONE;
+	reason = policy_check(&scope, &job->call, &job->packet.tuple.ip[CALLER]);
+	if (reason == REASON_NONE && scope.rules->ramp_ns && ramp_refuses(&scope, &job->call))
+		return REASON_RAMP;
+	return reason;
+}
+
+/* Takes everything. Another CPU may have come between the check and this: then it says why the
+ * call should not have passed. */
+INLINE enum reason take(const struct scope *scope, struct job *job)
+{
+	enum reason reason = REASON_NONE, other;
+	struct call *call = &job->call;
+
+	if (call->client == NO_CLIENT &&
+	    (client_meters(scope, call) ||
+	     (counts_client_connections(scope, call) && !(call->stages & STAGE_NO_SLOTS))))
+		call->client = client_add(&job->packet.tuple.ip[CALLER], job->endpoint_id);
+	if (client_meters(scope, call))
+		reason = charge_client(job, CHARGE_TAKE);
+	if (shared_meters(scope, call)) {
+		other = charge_circuit(job, CHARGE_TAKE);
+		reason = LESSER(reason, other);
+	}
+	if (!(call->stages & STAGE_NO_SLOTS) &&
+	    (call->stages & STAGE_CONNECTIONS || call->state == STATE_HALF_OPEN ||
+	     (scope->rules->max_inflight | scope->rules->shed_above))) {
+		other = take_slots(job);
+		reason = LESSER(reason, other);
+	}
+	return reason;
+}
+
+enum manner {
+	MAY_REFUSE,
+	MAY_DELAY, /* a refusal now is tried again, so it is not counted */
+	MUST_ADMIT,
+};
+
+/* Judges job->call. Returns why it is refused or, with MUST_ADMIT, why it would have been. */
+FUNCTION admit(struct job *job, enum manner manner)
+{
+	struct scope scope;
+	enum reason reason;
+	struct call *call;
+
+	if (!job || !scope_open(&scope, job->endpoint_id))
+		return REASON_NONE;
+	call = &job->call;
+	reason = check(job);
+	if (manner == MUST_ADMIT) {
+		call->stages &= ~STAGE_BREAKER;
+		take(&scope, job);
+	} else if (reason == REASON_NONE) {
+		reason = take(&scope, job);
+		if (UNLIKELY(reason != REASON_NONE)) {
+			charge_client(job, CHARGE_REFUND);
+			charge_circuit(job, CHARGE_REFUND);
+			slots_return(scope.circuit, scope.endpoint, call->slots, call->client,
+				     call->generation);
+			call->slots = 0;
+		}
+	}
+	if (call->state != STATE_CLOSED &&
+	    (call->stages & (STAGE_BREAKER | STAGE_NO_SLOTS)) != STAGE_BREAKER)
+		call->generation = NO_SAY(call->generation);
+	if (reason == REASON_NONE)
+		return REASON_NONE;
+
+	call->shadow = scope.rules->flags & RULE_OBSERVE && manner != MUST_ADMIT;
+	if (manner == MAY_REFUSE || call->shadow)
+		count_refusal(&scope, reason, call->client,
+			      reason_is_volume(reason) ? call->cost[METER_PACKETS]
+						       : call->cost[METER_CALLS]);
+	if (call->shadow)
+		call->generation = NO_SAY(gate_generation(LOAD(scope.endpoint->gate)));
+	return scope.rules->flags & RULE_OBSERVE ? REASON_NONE : reason;
+}

@@ -1,0 +1,152 @@
+/* From a packet to its endpoint and circuit. */
+#pragma once
+
+#include "clock.h"
+#include "index.h"
+#include "packet.h"
+
+#define NO_ENDPOINT (~0U)
+
+/* The records that a packet is judged by. */
+struct scope {
+	struct control *control;
+	struct circuit *circuit;
+	const struct rules *rules;
+	struct endpoint *endpoint;
+	__u32 endpoint_id;
+	__u32 circuit_id;
+	__u64 now_ns; /* coarse */
+};
+
+/* Fails if the endpoint's circuit is gone. */
+INLINE bool scope_open(struct scope *scope, __u32 endpoint_id)
+{
+	scope->control = control_at(0);
+	scope->endpoint = endpoint_at(endpoint_id);
+	if (!scope->control || !scope->endpoint)
+		return false;
+	scope->endpoint_id = endpoint_id;
+	scope->circuit_id = scope->endpoint->circuit;
+	scope->circuit = circuit_at(scope->circuit_id);
+	if (!scope->circuit)
+		return false;
+	scope->rules = &scope->circuit->rules;
+	scope->now_ns = clock_coarse_ns(scope->control);
+	return scope->rules->serial;
+}
+
+INLINE bool is_service(const struct scope *scope)
+{
+	return scope->rules->flags & RULE_SERVICE;
+}
+
+INLINE bool daemon_is_alive(const struct scope *scope)
+{
+	return scope->now_ns < LOAD(scope->control->lease_until_ns);
+}
+
+INLINE bool sees_requests(const struct scope *scope)
+{
+	__u8 protocol = scope->rules->protocol;
+
+	return (protocol == PROTOCOL_AUTO ? scope->endpoint->protocol : protocol) == PROTOCOL_HTTP;
+}
+
+/* Writes once a second, so that CPUs can share the line. */
+INLINE void note_called(const struct scope *scope)
+{
+	if (UNLIKELY(scope->endpoint->called_s != clock_seconds(scope->now_ns)))
+		scope->endpoint->called_s = clock_seconds(scope->now_ns);
+}
+
+INLINE __u32 match_exact(const struct control *control, const struct tuple *tuple, enum role role)
+{
+	const __u8 use = tuple->transport == IPPROTO_TCP ? PORT_TCP : PORT_UDP;
+	struct index_key key;
+
+	if (!(control->ports[tuple->port[role]] & use))
+		return NO_ENDPOINT;
+	key = index_key(control, &tuple->ip[role], tuple->port[role], tuple->transport);
+#pragma nounroll
+	for (__u32 i = 0; i < INDEX_PROBES; i++) {
+		__u32 slot = LOAD(control->index[(key.home & 0xffff) + i]);
+		const struct endpoint *endpoint;
+
+		if (slot == INDEX_EMPTY)
+			break;
+		if (UNLIKELY(!index_has_tag(slot, key)))
+			continue;
+		endpoint = endpoint_at(slot & 0xffff);
+		if (LIKELY(endpoint && ip_same(&endpoint->place.ip, &tuple->ip[role]) &&
+			   endpoint->place.port == tuple->port[role] &&
+			   endpoint->place.transport == tuple->transport))
+			return slot & 0xffff;
+	}
+	return NO_ENDPOINT;
+}
+
+/* The catch-all endpoint of the longest prefix that holds the tuple's server. */
+INLINE __u32 match_prefix(const struct control *control, const struct tuple *tuple)
+{
+	const __u8 use = tuple->transport == IPPROTO_TCP ? PORT_TCP_PREFIX : PORT_UDP_PREFIX;
+	struct prefix_key key;
+	const __u32 *id;
+
+	if (LIKELY(!(control->ports[tuple->port[SERVER]] & use)))
+		return NO_ENDPOINT;
+	key = (struct prefix_key){.bits = 32 + 128,
+				  .port = tuple->port[SERVER],
+				  .transport = tuple->transport,
+				  .ip = tuple->ip[SERVER]};
+	id = bpf_map_lookup_elem(&shunt_prefixes, &key);
+	return id ? *id : NO_ENDPOINT;
+}
+
+/* Gives the tuple's server an endpoint of its own, modelled on a catch-all one. */
+FUNCTION match_new(const struct tuple *tuple, __u32 catch_all_id)
+{
+	const struct endpoint *catch_all = endpoint_at(catch_all_id);
+	struct control *control = control_at(0);
+	struct endpoint *endpoint;
+	__u32 id;
+
+	if (!tuple || !control || !catch_all || bpf_map_pop_elem(&shunt_spares, &id))
+		return NO_ENDPOINT;
+	endpoint = endpoint_at(id);
+	if (!endpoint)
+		return NO_ENDPOINT;
+	endpoint->circuit = catch_all->circuit;
+	endpoint->gate = LOAD(catch_all->gate);
+	endpoint->place.ip = tuple->ip[SERVER];
+	endpoint->place.port = tuple->port[SERVER];
+	STORE(endpoint->place.transport, tuple->transport);
+	if (index_insert(
+		    control,
+		    index_key(control, &tuple->ip[SERVER], tuple->port[SERVER], tuple->transport),
+		    id)) {
+		wake_daemon(id);
+		return id;
+	}
+	STORE(endpoint->place.transport, 0);
+	bpf_map_push_elem(&shunt_spares, &id, 0);
+	return match_exact(control, tuple, SERVER);
+}
+
+/* Bits of enum caller_class. */
+INLINE __u32 match_caller(const struct scope *scope, const union ip *ip)
+{
+	struct caller_key key;
+	const __u32 *classes;
+
+	if (LIKELY(!scope->rules->caller_list))
+		return 0;
+	key = (struct caller_key){.bits = 32 + 128, .list = scope->rules->caller_list, .ip = *ip};
+	classes = bpf_map_lookup_elem(&shunt_callers, &key);
+	return classes ? *classes : 0;
+}
+
+/* Whether the circuit leaves this caller alone, as if it had not matched. */
+INLINE bool caller_is_outside(const struct scope *scope, __u32 classes)
+{
+	return scope->rules->flags & RULE_ONLY_CALLERS && !(classes & CALLER_LISTED);
+}

@@ -1,0 +1,207 @@
+/* TC: matches a packet in either direction, judges it, follows its flow and sends any reply. */
+#pragma once
+
+#include "reply.h"
+#include "tcp.h"
+#include "udp.h"
+
+/* A packet that crosses several hooks, and a reply, carry this in tc_index, which survives
+ * forwarding and redirects. It differs between endpoints, so a packet that NAT or a tunnel turns
+ * into a call to another is judged again, and between instances. */
+INLINE __u16 judged_mark(const struct control *control, __u32 endpoint_id)
+{
+	return (control->seed[1] >> 8 ^ endpoint_id) | 0x8000;
+}
+
+INLINE __u32 wire_segments(const struct __sk_buff *skb, const struct packet *packet)
+{
+	__u32 size = skb->gso_size;
+
+	return size && packet->payload_len > size ? (packet->payload_len + size - 1) / size : 1;
+}
+
+INLINE void tuple_turn(struct tuple *tuple)
+{
+	union ip ip = tuple->ip[CALLER];
+	__be16 port = tuple->port[CALLER];
+
+	tuple->ip[CALLER] = tuple->ip[SERVER];
+	tuple->port[CALLER] = tuple->port[SERVER];
+	tuple->ip[SERVER] = ip;
+	tuple->port[SERVER] = port;
+}
+
+/* Returns the job's endpoint, and says who sent the packet. */
+FUNCTION match_job(struct job *job)
+{
+	const struct control *control = control_at(0);
+	struct packet *packet;
+	__u32 id, own;
+
+	if (!job || !control)
+		return NO_ENDPOINT;
+	packet = &job->packet;
+	id = match_exact(control, &packet->tuple, SERVER);
+	if (id != NO_ENDPOINT)
+		return id;
+	id = match_exact(control, &packet->tuple, CALLER);
+	if (id != NO_ENDPOINT) {
+		tuple_turn(&packet->tuple);
+		job->sender = SERVER;
+		return id;
+	}
+	if (UNLIKELY(control->discovery) && job->egress && is_syn(packet))
+		return match_new(&packet->tuple, control->discovery - 1);
+	id = match_prefix(control, &packet->tuple);
+	if (id == NO_ENDPOINT ||
+	    (packet->tuple.transport == IPPROTO_TCP && !is_syn(packet) && !packet->payload_len))
+		return id;
+	own = match_new(&packet->tuple, id);
+	return own == NO_ENDPOINT ? id : own;
+}
+
+/* An ICMP error always passes. It is a failure of the call that it quotes. */
+FUNCTION read_unreachable(struct __sk_buff *skb, struct job *job)
+{
+	struct wire wire = wire_of_skb(skb);
+	struct control *control = control_at(0);
+	__u32 at, ethertype;
+	struct scope scope;
+	struct flow *flow;
+	bool closed_port;
+	__u8 code;
+
+	if (!job || !control)
+		return TC_ACT_UNSPEC;
+	at = job->packet.transport_at;
+	OPAQUE(at);
+	at &= MAX_HEADERS_LEN;
+	if (bpf_skb_load_bytes(skb, at + 1, &code, 1))
+		return TC_ACT_UNSPEC;
+	closed_port = code == (job->packet.ipv6 ? 4 : 3);
+	ethertype = job->packet.ipv6 ? bpf_htons(ETH_P_IPV6) : bpf_htons(ETH_P_IP);
+	if (parse_ip(&wire, control, &job->packet, at + ICMP_HEADER_LEN, ethertype) != PARSED_PORTS)
+		return TC_ACT_UNSPEC;
+	job->endpoint_id = match_exact(control, &job->packet.tuple, SERVER);
+	if (!scope_open(&scope, job->endpoint_id) ||
+	    skb->tc_index == judged_mark(control, job->endpoint_id) ||
+	    flow_open(job) != FLOW_LOCKED)
+		return TC_ACT_UNSPEC;
+	flow = flow_at(job->flow_id);
+	if (!flow)
+		return TC_ACT_UNSPEC;
+	if (job->packet.tuple.transport == IPPROTO_TCP)
+		tcp_unreachable(&scope, job, flow);
+	else if (closed_port)
+		udp_outcome(&scope, flow, FAILURE_PORT_UNREACHABLE);
+	flow_unlock(flow);
+	skb->tc_index = judged_mark(control, job->endpoint_id);
+	return TC_ACT_UNSPEC;
+}
+
+/* The stages that need no flow: packet and byte rates, and all of a datagram's. */
+INLINE enum action judge_packet(const struct __sk_buff *skb, const struct scope *scope,
+				struct job *job)
+{
+	const struct packet *packet = &job->packet;
+	bool udp = packet->tuple.transport == IPPROTO_UDP;
+	enum reason reason;
+
+	if (!udp && !packet->cut &&
+	    (!(scope->rules->meters & (STAGE_VOLUME | STAGE_VOLUME << METER_COUNT)) ||
+	     (job->caller_is_real && looks_like_prompt(job))))
+		return ACTION_PASS;
+	call_for_packet(&job->call, packet, wire_segments(skb, packet));
+	reason = admit(job, MAY_REFUSE);
+	if (reason != REASON_NONE)
+		return refusal_is_silent(scope, packet, reason) ? ACTION_DROP : ACTION_UNREACHABLE;
+	if (udp && !job->call.shadow && !caller_is_outside(scope, job->call.classes))
+		count_admitted(scope, job->call.cost[METER_CALLS]);
+	/* A TCP header split over fragments hides its flags, and has no honest use (RFC 1858). */
+	if (packet->cut && packet->fragment && job->call.stages) {
+		count_refusal(scope, REASON_MALFORMED, NO_CLIENT, 1);
+		return scope->rules->flags & RULE_OBSERVE ? ACTION_PASS : ACTION_DROP;
+	}
+	return ACTION_PASS;
+}
+
+INLINE enum action follow_datagram(const struct scope *scope, struct job *job)
+{
+	struct flow *flow;
+
+	if ((is_service(scope) && !(scope->rules->flags & RULE_BREAKER)) ||
+	    (job->sender == CALLER && caller_is_outside(scope, job->call.classes)))
+		return ACTION_PASS;
+	if (flow_open(job) == FLOW_BUSY) {
+		slots_return(scope->circuit, scope->endpoint, job->call.slots, NO_CLIENT,
+			     job->call.generation);
+		return ACTION_PASS;
+	}
+	if (job->sender == CALLER)
+		return udp_sent(job);
+	flow = flow_at(job->flow_id);
+	if (flow)
+		udp_outcome(scope, flow, FAILURE_NONE);
+	return ACTION_PASS;
+}
+
+INLINE int run_job(struct __sk_buff *skb, struct job *job)
+{
+	enum action action = ACTION_PASS;
+	struct scope scope;
+
+	job->endpoint_id = match_job(job);
+	if (!scope_open(&scope, job->endpoint_id) ||
+	    skb->tc_index == judged_mark(scope.control, job->endpoint_id))
+		return TC_ACT_UNSPEC;
+	job->caller_is_real = job->egress && !skb->ingress_ifindex;
+	if (job->sender == CALLER) {
+		note_called(&scope);
+		action = judge_packet(skb, &scope, job);
+	}
+	if (action == ACTION_PASS && job->packet.tuple.transport == IPPROTO_UDP)
+		action = follow_datagram(&scope, job);
+	else if (action == ACTION_PASS && !job->packet.cut)
+		/* Dropping costs TCP a retransmission; passing might deliver what was refused. */
+		action = flow_open(job) == FLOW_BUSY ? ACTION_DROP : tcp_packet(skb, job);
+	flow_close_job(job);
+
+	/* An answer that found no flow may yet do so at the next hook, once NAT has undone itself.
+	 */
+	if (job->sender == CALLER || job->flow_id != NO_FLOW)
+		skb->tc_index = judged_mark(scope.control, job->endpoint_id);
+	if (LIKELY(action == ACTION_PASS))
+		return TC_ACT_UNSPEC;
+	return action == ACTION_DROP ? TC_ACT_SHOT : reply(skb, job, action);
+}
+
+_Static_assert(sizeof(struct job) <= sizeof(struct scratch), "a job lives in the scratch map");
+
+/* Sets up this CPU's job, unless it returns PARSED_OTHER. */
+FUNCTION parse_job(struct __sk_buff *skb)
+{
+	const struct control *control = control_at(0);
+	struct wire wire = wire_of_skb(skb);
+	struct packet packet = {0};
+	enum parsed parsed;
+	struct job *job;
+
+	parsed = control ? parse_frame(&wire, control, &packet) : PARSED_OTHER;
+	job = parsed == PARSED_OTHER ? NULL : (void *)scratch_at(SCRATCH_JOB);
+	if (!job)
+		return PARSED_OTHER;
+	*job = (struct job){.packet = packet, .flow_id = NO_FLOW};
+	return parsed;
+}
+
+/* A packet that passes gets TC_ACT_UNSPEC, so that other tools' programs see it too. */
+INLINE int tc_judge(struct __sk_buff *skb, bool egress)
+{
+	enum parsed parsed = parse_job(skb);
+	struct job *job = parsed == PARSED_OTHER ? NULL : (void *)scratch_at(SCRATCH_JOB);
+
+	if (LIKELY(!job))
+		return TC_ACT_UNSPEC;
+	job->egress = egress;
+	return parsed == PARSED_PORTS ? run_job(skb, job) : read_unreachable(skb, job);
+}

@@ -1,0 +1,52 @@
+/* XDP: drops, before the kernel spends anything on it, what TC would drop in silence. */
+#pragma once
+
+#include "connect.h"
+
+/* An admitted SYN may come again. The flow is read without its lock: TC has the last word. */
+INLINE bool syn_was_admitted(const struct scope *scope, const struct packet *packet)
+{
+	const struct flow *flow = flow_at(flow_find(scope, &packet->tuple));
+
+	return flow && syn_is_repeat(scope, packet, flow);
+}
+
+INLINE bool replies_are_spent(const struct scope *scope)
+{
+	return bucket_wait_ns(LOAD(scope->control->reply_bucket), &scope->control->reply_limit,
+			      scope->now_ns);
+}
+
+INLINE int xdp_judge(struct xdp_md *xdp)
+{
+	const struct control *control = control_at(0);
+	struct wire wire = wire_of_xdp(xdp);
+	struct packet packet = {0};
+	struct call call = {0};
+	struct scope scope;
+	enum reason reason;
+	__u32 id;
+
+	if (!control || parse_frame(&wire, control, &packet) != PARSED_PORTS || packet.cut)
+		return XDP_PASS;
+	id = match_exact(control, &packet.tuple, SERVER);
+	/* An answer from an endpoint is no call, whatever prefix it goes to. */
+	if (UNLIKELY(id == NO_ENDPOINT) &&
+	    match_exact(control, &packet.tuple, CALLER) == NO_ENDPOINT)
+		id = match_prefix(control, &packet.tuple);
+	if (!scope_open(&scope, id) || scope.rules->flags & RULE_OBSERVE)
+		return XDP_PASS;
+
+	call_for_packet(&call, &packet, 1);
+	if (is_syn(&packet))
+		call_for_syn(&call, &scope, &packet);
+	reason = policy_check(&scope, &call, &packet.tuple.ip[CALLER]);
+	if (reason == REASON_NONE ||
+	    (!refusal_is_silent(&scope, &packet, reason) && !replies_are_spent(&scope)))
+		return XDP_PASS;
+	if (is_syn(&packet) && !reason_is_volume(reason) && syn_was_admitted(&scope, &packet))
+		return XDP_PASS;
+	note_called(&scope);
+	count_refusal(&scope, reason, call.client, 1);
+	return XDP_DROP;
+}
