@@ -71,4 +71,4 @@ class Agent:
         return circuit
 
     def wait_for_state(self, name: str, state: str) -> None:
-        wait_for(lambda: state == self.circuit(name)["state"], f"{name} to be {state}")
+        wait_for(lambda: str(self.circuit(name)["state"]) == state, f"{name} to be {state}")

@@ -6,6 +6,7 @@ kernel removes it, with its devices and programs, however this process ends.
 
 import ctypes
 import os
+import re
 import shlex
 import signal
 import socket
@@ -85,6 +86,11 @@ class Interface:
         state = "on" if on else "off"
         features = " ".join(f"{name} {state}" for name in ("rx", "tx", "sg", "tso", "gso", "gro"))
         self.host.run(f"ethtool -K {self.name} {features}")
+
+    def xdp_drops(self) -> int:
+        """Packets that a native XDP program dropped here, by the driver's own count."""
+        counters = self.host.run(f"ethtool -S {self.name}").stdout
+        return sum(map(int, re.findall(r"rx_queue_\d+_xdp_drops: (\d+)", counters)))
 
 
 class Host:

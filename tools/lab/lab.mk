@@ -5,4 +5,4 @@ LAB_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tools/lab/*.c))
 lab-tools: $(LAB_TOOLS)
 
 $(LAB_TOOLS): %: %.o
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -levent -lm
