@@ -4,6 +4,7 @@ import os
 
 import pytest
 from lab import IPV4, IPV6, Lab
+from layouts import LAYOUTS
 from servers import HttpServer
 
 
@@ -70,3 +71,15 @@ def upstream(net, serve):
 def service(net, serve):
     """An HTTP server on `net.local`, for `net.remote` to call."""
     return serve(net.local)
+
+
+@pytest.fixture(params=["upstream", "service"])
+def layout(request, lab, ip_version):
+    """Runs the test with shunt on the caller's host, and again on the server's."""
+    return LAYOUTS[request.param](lab, ip_version)
+
+
+@pytest.fixture
+def server(layout, serve):
+    """An HTTP server for `layout.caller` to call."""
+    return serve(layout.server_host, ip=layout.server_ip)

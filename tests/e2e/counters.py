@@ -1,0 +1,18 @@
+"""The parts of `shunt status` that tests of traffic compare most often."""
+
+
+def counts(agent, name):
+    """(admitted, succeeded, failed)"""
+    circuit = agent.circuit(name)
+    return circuit["admitted"], circuit["succeeded"], circuit["failed"]
+
+
+def refusals(agent, name):
+    """By reason, without the reasons that never applied."""
+    return {reason: count for reason, count in agent.circuit(name)["refused"].items() if count}
+
+
+def endpoint(agent, name):
+    """The circuit's only endpoint."""
+    only, = agent.circuit(name)["endpoints"]
+    return only
