@@ -31,6 +31,12 @@ enum xdp_mode {
 	XDP_MODE_OFF,
 };
 
+enum tc_mode {
+	TC_MODE_AUTO,
+	TC_MODE_TCX,
+	TC_MODE_CLSACT,
+};
+
 struct prefix_list {
 	struct prefix *items;
 	size_t count;
@@ -87,6 +93,7 @@ struct settings {
 struct agent_settings {
 	struct text_list interfaces; /* globs; empty: those that the targets' traffic uses */
 	enum xdp_mode xdp;
+	enum tc_mode tc;
 	struct place metrics; /* transport 0: off */
 	char *socket_group;   /* a name or number, not yet looked up; NULL: root alone */
 	uint32_t max_flows;   /* never 0 */

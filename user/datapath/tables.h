@@ -11,6 +11,9 @@
 #include "base/error.h"
 #include "core/settings.h"
 
+/* In the keys of both tries, the bits that come before the address. */
+#define TRIE_KEY_BITS 32
+
 /* The ways to the maps that are not plain memory. */
 struct table_hooks {
 	void *context;
@@ -43,11 +46,10 @@ enum endpoint_origin {
 };
 
 /* Both take `tables` with the first four members set. The first is for zeroed memory. The second
- * takes over what is there; each prefix must then be told to tables_adopt_prefix(). */
+ * takes over what is there, but for spares; `key_bits` has each prefix's prefix_key.bits, by id. */
 void tables_create(struct tables *tables, uint32_t flow_sets, uint64_t tick_ns,
 		   const uint64_t seed[static 2]);
-void tables_adopt(struct tables *tables);
-void tables_adopt_prefix(struct tables *tables, const struct prefix_key *key, uint32_t id);
+void tables_adopt(struct tables *tables, const uint8_t key_bits[static MAX_ENDPOINTS]);
 void tables_release(struct tables *tables);
 
 /* ---- Circuits. One exists while its rules.serial is not 0. ---- */
@@ -58,13 +60,13 @@ int tables_add_circuit(struct tables *tables, uint64_t now_ns, struct error *err
  * shed_ words if there is no target latency. With the kernel, use datapath_set_rules(). */
 void tables_set_rules(struct tables *tables, uint32_t id, enum circuit_kind kind,
 		      const struct settings *settings, uint32_t caller_list);
-/* Its endpoints must have been removed or moved. */
+/* Its endpoints must have been removed. */
 void tables_remove_circuit(struct tables *tables, uint32_t id, uint64_t now_ns);
 
 /* ---- Endpoints. Each add returns the id of one that is in force, with zero counters and a
  *      gate of 0 (closed), or -ENOSPC. ---- */
 
-/* -EEXIST if tables_find() finds the place: move or remove that endpoint instead. */
+/* -EEXIST if tables_find() finds the place: name or remove that endpoint instead. */
 int tables_add_endpoint(struct tables *tables, uint32_t circuit, const struct place *place,
 			uint64_t now_ns, struct error *error);
 /* `bits` is in IPv6 terms. No other prefix may have the same place and length. */
@@ -73,8 +75,6 @@ int tables_add_prefix(struct tables *tables, uint32_t circuit, const struct plac
 /* Turns discovery on, until the endpoint is removed. There is at most one. */
 int tables_add_discovery(struct tables *tables, uint32_t circuit, uint64_t now_ns,
 			 struct error *error);
-/* Gives an endpoint to another circuit, with its gate and counters. */
-void tables_move_endpoint(struct tables *tables, uint32_t id, uint32_t circuit);
 /* Turns an ORIGIN_CALLED endpoint into an ORIGIN_NAMED one. */
 void tables_name_endpoint(struct tables *tables, uint32_t id);
 /* Any origin. A catch-all's ORIGIN_CALLED endpoints stay until they are removed too. */
@@ -91,8 +91,12 @@ int tables_add_spare(struct tables *tables, uint64_t now_ns);
 
 /* ---- The whole ---- */
 
+/* A number that is not 0 and has not been given out before, even by an agent that crashed. */
+uint32_t tables_next_serial(struct tables *tables);
+/* The key under which shunt_prefixes holds, or looks up, the first `bits` of a place. */
+struct prefix_key tables_prefix_key(const struct place *place, uint32_t bits);
 /* No id from these on is in use. */
 uint32_t tables_circuit_limit(const struct tables *tables);
 uint32_t tables_endpoint_limit(const struct tables *tables);
-/* Changes whenever a named endpoint or a catch-all comes, goes or moves. */
+/* Changes when a named endpoint or a catch-all comes or goes, and with a circuit's kind. */
 uint64_t tables_targets_version(const struct tables *tables);
