@@ -16,7 +16,7 @@ INLINE enum meter charge_buckets(const struct scope *scope, const struct call *c
 {
 	enum meter empty = METER_COUNT;
 
-#pragma unroll
+	UNROLLED
 	for (int meter = 0; meter < METER_COUNT; meter++) {
 		const struct limit *limit = &limits[meter];
 

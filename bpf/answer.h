@@ -82,23 +82,19 @@ struct answer_loop {
 static long answer_step(__u32 step UNUSED, struct answer_loop *loop)
 {
 	int event = scan_step(loop->skb, loop->scan, true);
+	enum after_status after;
 
 	if (LIKELY(event < HTTP_ANSWERED))
 		return event < 0;
 	loop->scan->proven = true;
-	switch (answer_status(loop->job, loop->flow, event)) {
-	case GO_ON_WITHOUT_BODY:
+	after = answer_status(loop->job, loop->flow, event);
+	if (after == GO_ON_WITHOUT_BODY)
 		loop->scan->reader.flags |= HTTP_NO_BODY;
-		return 0;
-	case STOP_READING:
+	else if (after == STOP_READING)
 		loop->flow->flags |= FLOW_OPAQUE;
-		return 1;
-	case CUT_CONNECTION:
+	else if (after == CUT_CONNECTION)
 		loop->flow->phase = PHASE_CUT;
-		return 1;
-	default:
-		return 0;
-	}
+	return after >= STOP_READING;
 }
 
 /* The connection is not HTTP after all, so that it was made is its outcome. A service that speaks

@@ -40,7 +40,10 @@ INLINE __u32 flow_find(const struct scope *scope, const struct tuple *tuple)
 	struct flow_key key = flow_key(scope, tuple);
 	const struct flow_set *set = flow_set_at(key.set);
 
-	for (__u32 way = 0; set && way < FLOW_WAYS; way++)
+	if (!set)
+		return NO_FLOW;
+	UNROLLED
+	for (__u32 way = 0; way < FLOW_WAYS; way++)
 		if (set->tags[way] == key.tag)
 			return key.set * FLOW_WAYS + way;
 	return NO_FLOW;
@@ -193,6 +196,7 @@ FUNCTION flow_add(struct job *job)
 	set = flow_set_at(key.set);
 	if (!set)
 		return FLOW_ABSENT;
+	UNROLLED
 	for (__u32 way = 0; way < FLOW_WAYS; way++) {
 		/* Arithmetic, not a branch: the verifier would follow each of 2^16 ways. */
 		__u64 lower = ((__u64)set->ranks[way] - lowest) >> 32;

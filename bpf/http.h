@@ -96,7 +96,8 @@ INLINE int http_find(struct http_reader *reader, const __u8 *bytes, __u32 len, _
 {
 	__u32 at;
 
-	for (at = 0; at < HTTP_LOOKAHEAD && at < len; at += 8) {
+	UNROLLED
+	for (at = 0; at < HTTP_LOOKAHEAD; at += 8) {
 		__u64 word = *(const text_word *)(bytes + at);
 		__u64 sought = or_less ? word : word ^ EACH_BYTE(byte);
 		__u64 hits =
@@ -107,11 +108,11 @@ INLINE int http_find(struct http_reader *reader, const __u8 *bytes, __u32 len, _
 			continue;
 		before = ((((hits - 1) & ~hits) >> 7 & EACH_BYTE(1)) * EACH_BYTE(1)) >> 56;
 		if (at + before >= len)
-			continue;
+			break;
 		reader->at += at + before + 1;
 		return (__u8)(word >> 8 * (before & 7));
 	}
-	reader->at += at < len ? at : len;
+	reader->at += LESSER(len, HTTP_LOOKAHEAD);
 	return -1;
 }
 

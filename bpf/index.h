@@ -28,22 +28,34 @@ INLINE bool index_has_tag(__u32 slot, struct index_key key)
 	return (slot & 0xffff0000U) == key.tag;
 }
 
+INLINE __u32 *index_free_slot(struct control *control, struct index_key key)
+{
+	__u32 *home = &control->index[key.home & 0xffff];
+
+	UNROLLED
+	for (__u32 i = 0; i < INDEX_PROBES; i++)
+		if (home[i] <= INDEX_REMOVED)
+			return &home[i];
+	return 0;
+}
+
+INLINE bool index_claim(__u32 *slot, __u32 value)
+{
+	return SWAP_IF(*slot, LOAD(*slot) & INDEX_REMOVED, value);
+}
+
 /* Publishes an endpoint whose record is complete. Fails if there is no room, or if a rival with
  * the same tag takes the slot first: most likely the same place, so search again. */
 INLINE bool index_insert(struct control *control, struct index_key key, __u32 id)
 {
-	for (__u32 i = 0; i < INDEX_PROBES; i++) {
-		__u32 *slot = &control->index[(key.home & 0xffff) + i];
-		__u32 seen = LOAD(*slot);
+	__u32 *slot = index_free_slot(control, key);
 
-		if (seen > INDEX_REMOVED)
-			continue;
-		if (SWAP_IF(*slot, seen, key.tag | id))
-			return true;
-		if (index_has_tag(LOAD(*slot), key))
-			return false;
-	}
-	return false;
+	if (slot && index_claim(slot, key.tag | id))
+		return true;
+	if (!slot || index_has_tag(LOAD(*slot), key))
+		return false;
+	slot = index_free_slot(control, key);
+	return slot && index_claim(slot, key.tag | id);
 }
 
 INLINE void index_remove(struct control *control, struct index_key key, __u32 id)

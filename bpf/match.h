@@ -59,30 +59,53 @@ INLINE void note_called(const struct scope *scope)
 		scope->endpoint->called_s = clock_seconds(scope->now_ns);
 }
 
-INLINE __u32 match_exact(const struct control *control, const struct tuple *tuple, enum role role)
+INLINE bool slot_is(__u32 slot, const union ip *ip, __be16 port, __u8 transport)
 {
-	const __u8 use = tuple->transport == IPPROTO_TCP ? PORT_TCP : PORT_UDP;
+	const struct endpoint *endpoint = endpoint_at(slot & 0xffff);
+
+	return endpoint && ip_same(&endpoint->place.ip, ip) && endpoint->place.port == port &&
+	       endpoint->place.transport == transport;
+}
+
+/* Takes the address by value, so that XDP can keep its packet in registers. */
+FUNCTION match_beyond_home(__u64 high, __u64 low, __u32 port, __u32 transport)
+{
+	const struct control *control = control_at(0);
+	const union ip ip = {.halves = {high, low}};
 	struct index_key key;
 
-	if (!(control->ports[tuple->port[role]] & use))
+	if (!control)
 		return NO_ENDPOINT;
-	key = index_key(control, &tuple->ip[role], tuple->port[role], tuple->transport);
-#pragma nounroll
-	for (__u32 i = 0; i < INDEX_PROBES; i++) {
+	key = index_key(control, &ip, port, transport);
+	UNROLLED
+	for (__u32 i = 1; i < INDEX_PROBES; i++) {
 		__u32 slot = LOAD(control->index[(key.home & 0xffff) + i]);
-		const struct endpoint *endpoint;
 
 		if (slot == INDEX_EMPTY)
 			break;
-		if (UNLIKELY(!index_has_tag(slot, key)))
-			continue;
-		endpoint = endpoint_at(slot & 0xffff);
-		if (LIKELY(endpoint && ip_same(&endpoint->place.ip, &tuple->ip[role]) &&
-			   endpoint->place.port == tuple->port[role] &&
-			   endpoint->place.transport == tuple->transport))
+		if (index_has_tag(slot, key) && slot_is(slot, &ip, port, transport))
 			return slot & 0xffff;
 	}
 	return NO_ENDPOINT;
+}
+
+INLINE __u32 match_exact(const struct control *control, const struct tuple *tuple, enum role role)
+{
+	const __u8 use = tuple->transport == IPPROTO_TCP ? PORT_TCP : PORT_UDP;
+	const union ip *ip = &tuple->ip[role];
+	const __be16 port = tuple->port[role];
+	struct index_key key;
+	__u32 slot;
+
+	if (!(control->ports[port] & use))
+		return NO_ENDPOINT;
+	key = index_key(control, ip, port, tuple->transport);
+	slot = LOAD(control->index[key.home & 0xffff]);
+	if (slot == INDEX_EMPTY)
+		return NO_ENDPOINT;
+	if (LIKELY(index_has_tag(slot, key) && slot_is(slot, ip, port, tuple->transport)))
+		return slot & 0xffff;
+	return match_beyond_home(ip->halves[0], ip->halves[1], port, tuple->transport);
 }
 
 /* The catch-all endpoint of the longest prefix that holds the tuple's server. */

@@ -90,7 +90,7 @@ INLINE bool counts_client_connections(const struct scope *scope, const struct ca
 INLINE enum meter check_buckets(const struct scope *scope, struct call *call, const __u64 *buckets,
 				const struct limit *limits, __u32 meters)
 {
-#pragma unroll
+	UNROLLED
 	for (int meter = 0; meter < METER_COUNT; meter++) {
 		if (!(meters & RULE_METER(meter)))
 			continue;

@@ -9,6 +9,13 @@
  * In return it must return an int and test each pointer that it is given. */
 #define FUNCTION __attribute__((noinline)) int
 
+/* Linux 6.1 rejects some shapes that clang gives to loops, so short ones are written out. */
+#ifdef __bpf__
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED
+#endif
+
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)

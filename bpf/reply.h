@@ -32,6 +32,7 @@ struct draft {
 		} icmp;
 		__be32 words[(sizeof(struct transport_header) + ANSWER_LEN) / 4];
 	};
+	__u8 slack[24]; /* the verifier pairs the IPv4 header's place with the IPv6 one's length */
 };
 
 _Static_assert(sizeof(struct draft) <= sizeof(struct scratch), "a draft lives in the scratch map");

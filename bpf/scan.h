@@ -62,12 +62,12 @@ INLINE int scan_step(struct __sk_buff *skb, struct scan *scan, bool answer)
 		return -1;
 	offset = reader->at - scan->window_seq;
 	if (offset >= scan->window_len) {
-		len = scan->end - reader->at;
+		/* Linux 6.1 sees that a length is not 0 only from arithmetic. */
+		len = LESSER(scan->end - reader->at, SCAN_WINDOW) - 1;
 		OPAQUE(len);
-		if (len > SCAN_WINDOW)
-			len = SCAN_WINDOW;
-		if (!len || bpf_skb_load_bytes(skb, scan->payload_at + reader->at - scan->seq,
-					       scan->bytes, len))
+		len = len % SCAN_WINDOW + 1;
+		if (bpf_skb_load_bytes(skb, scan->payload_at + reader->at - scan->seq, scan->bytes,
+				       len))
 			return -1;
 		scan->window_seq = reader->at;
 		scan->window_len = len;
