@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
-#include <netinet/ip.h>
-#include <netinet/ip6.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
 #include <sys/param.h>
 
 /* About a millisecond of work, after which the owner's loop has a turn. */
@@ -66,7 +66,7 @@ static void send_frame(const struct sweeper *sweeper, uint32_t device, const uin
 static void send_ip(const struct sweeper *sweeper, const uint8_t *packet, size_t size)
 {
 	bool v4 = is_ipv4(packet);
-	size_t at = v4 ? offsetof(struct iphdr, daddr) : offsetof(struct ip6_hdr, ip6_dst);
+	size_t at = v4 ? offsetof(struct iphdr, daddr) : offsetof(struct ipv6hdr, daddr);
 	struct place place = {.ip = ip_from_bytes(v4 ? AF_INET : AF_INET6, packet + at)};
 	struct sockaddr_storage to;
 	socklen_t length = place_to_sockaddr(&place, &to);
