@@ -213,6 +213,9 @@ FUNCTION admit(struct job *job, enum manner manner)
 	if (!job || !scope_open(&scope, job->endpoint_id))
 		return REASON_NONE;
 	call = &job->call;
+	/* A source that is not in the table has a token, but maybe not a pipeline's worth. */
+	if (UNLIKELY(call->stages & STAGE_PIPELINED) && client_meters(&scope, call))
+		client_add(&job->packet.tuple.ip[CALLER], job->endpoint_id);
 	reason = check(job);
 	if (manner == MUST_ADMIT) {
 		call->stages &= ~STAGE_BREAKER;

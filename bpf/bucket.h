@@ -25,6 +25,14 @@ INLINE __u64 bucket_cost_ns(const struct limit *limit, __u32 tokens)
 	       (((__u64)tokens * limit->token_fraction + (1U << 31)) >> 32);
 }
 
+/* What the bucket would be with that many tokens less. */
+INLINE __u64 bucket_less(__u64 bucket, const struct limit *limit, __u32 tokens, __u64 now_ns)
+{
+	__u64 full = now_ns + BUCKET_EPOCH_NS - limit->burst_ns;
+
+	return (bucket < full ? full : bucket) + bucket_cost_ns(limit, tokens);
+}
+
 /* Takes the tokens whether or not they are there, and tells whether the first one was. */
 INLINE bool bucket_charge(__u64 *bucket, const struct limit *limit, __u32 tokens, __u64 now_ns)
 {

@@ -14,9 +14,9 @@ enum stage {
 	STAGE_INFLIGHT = 1 << 5,
 	STAGE_SHED = 1 << 6,
 	STAGE_BREAKER = 1 << 7,
-	STAGE_NO_SLOTS = 1 << 8,  /* the caller may be forged: look at bulkheads, take nothing */
-	STAGE_ADMITTED = 1 << 9,  /* the breaker admitted its handshake, under `generation` */
-	STAGE_NO_PROBE = 1 << 10, /* it is pipelined, and a flow holds one probe at most */
+	STAGE_NO_SLOTS = 1 << 8,   /* the caller may be forged: look at bulkheads, take nothing */
+	STAGE_ADMITTED = 1 << 9,   /* the breaker admitted its handshake, under `generation` */
+	STAGE_PIPELINED = 1 << 10, /* one of several requests in line */
 };
 
 #define METERS 0xf
@@ -92,11 +92,17 @@ INLINE enum meter check_buckets(const struct scope *scope, struct call *call, co
 {
 	UNROLLED
 	for (int meter = 0; meter < METER_COUNT; meter++) {
+		const struct limit *limit = &limits[meter];
+		__u64 bucket, now_ns;
+
 		if (!(meters & RULE_METER(meter)))
 			continue;
-		call->wait_ns = bucket_wait_ns(
-			LOAD(buckets[meter]), &limits[meter],
-			clock_for_limit(scope->control, &limits[meter], scope->now_ns));
+		bucket = LOAD(buckets[meter]);
+		now_ns = clock_for_limit(scope->control, limit, scope->now_ns);
+		/* A pipeline runs up no debt, or one segment could hold a thousand requests. */
+		if (meter == METER_CALLS && call->stages & STAGE_PIPELINED)
+			bucket = bucket_less(bucket, limit, call->cost[meter] - 1, now_ns);
+		call->wait_ns = bucket_wait_ns(bucket, limit, now_ns);
 		if (call->wait_ns)
 			return meter;
 	}
@@ -170,8 +176,9 @@ INLINE enum reason check_breaker(const struct scope *scope, struct call *call, _
 	}
 	if (UNLIKELY(gate_held(endpoint, call->generation, scope->now_ns)))
 		return REASON_OPEN;
+	/* A flow holds one probe at most. */
 	if (call->state == STATE_HALF_OPEN && !(call->stages & STAGE_ADMITTED) &&
-	    (call->stages & STAGE_NO_PROBE ||
+	    (call->stages & STAGE_PIPELINED ||
 	     tally_read(LOAD(endpoint->probes_taken), call->generation) >= scope->rules->probes))
 		return REASON_OPEN;
 	return REASON_NONE;

@@ -96,7 +96,7 @@ INLINE void call_for_requests(struct call *call, const struct scope *scope, cons
 	if (may_be_http && !(flow->slots & SLOT_INFLIGHT))
 		call->stages |= STAGE_INFLIGHT | STAGE_SHED;
 	if (flow->pending || scan->requests > 1)
-		call->stages |= STAGE_NO_PROBE;
+		call->stages |= STAGE_PIPELINED;
 	if (flow->flags & FLOW_OPENING && scan->requests == 1)
 		call->stages |= STAGE_ADMITTED;
 }

@@ -1,0 +1,325 @@
+/* The real programs in the real kernel, with one circuit, a clock that tests set, and no daemon. */
+#include "rig.h"
+
+#include <arpa/inet.h>
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <linux/if_tun.h>
+#include <linux/pkt_cls.h>
+#include <net/if.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "config/circuit.h"
+#include "datapath/tables.h"
+#include "shunt.skel.h"
+
+#define FLOW_SETS (DEFAULT_FLOWS / FLOW_WAYS)
+
+struct rig rig;
+
+static struct shunt *programs;
+static struct tables tables;
+static struct circuit_config *config;
+static struct due *due;
+static int circuit_id = -1, endpoint_id, tap, ifindex;
+static uint64_t now_ns = 1000 * SECONDS;
+
+static void *map_memory(struct bpf_map *map)
+{
+	void *memory = mmap(NULL, (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map),
+			    PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+	assert_ptr_not_equal(memory, MAP_FAILED);
+	return memory;
+}
+
+/* Clones of a packet are really sent, so they need a device, in a namespace of our own. */
+static void make_device(void)
+{
+	struct ifreq request = {.ifr_name = "rig", .ifr_flags = IFF_TAP | IFF_NO_PI};
+	int control;
+
+	assert_return_code(unshare(CLONE_NEWNET), errno);
+	tap = open("/dev/net/tun", O_RDWR | O_NONBLOCK);
+	assert_return_code(ioctl(tap, TUNSETIFF, &request), errno);
+	control = socket(AF_INET, SOCK_DGRAM, 0);
+	request.ifr_flags = IFF_UP;
+	assert_return_code(ioctl(control, SIOCSIFFLAGS, &request), errno);
+	close(control);
+	ifindex = (int)if_nametoindex("rig");
+}
+
+/* Ids are never used twice here, so there is nothing to clear. */
+static void nothing_to_do(void *context UNUSED, uint32_t id UNUSED)
+{
+}
+
+static int load(void **state UNUSED)
+{
+	if (programs)
+		return 0;
+	make_device();
+	programs = shunt__open_and_load();
+	assert_non_null(programs);
+	tables = (struct tables){.control = map_memory(programs->maps.shunt_control),
+				 .circuits = map_memory(programs->maps.shunt_circuits),
+				 .endpoints = map_memory(programs->maps.shunt_endpoints),
+				 .hooks = {.forget_endpoint = nothing_to_do,
+					   .clear_circuit = nothing_to_do,
+					   .clear_endpoint = nothing_to_do}};
+	due = map_memory(programs->maps.shunt_due);
+	tables_create(&tables, FLOW_SETS, 0, (uint64_t[]){0x243f6a8885a308d3, 0x13198a2e03707344});
+	rig.control = tables.control;
+	return 0;
+}
+
+int rig_run_tests(const char *name, const struct CMUnitTest *tests, size_t count)
+{
+	int failures = _cmocka_run_group_tests(name, tests, count, load, NULL);
+
+	rig.ipv6 = true;
+	return failures + _cmocka_run_group_tests(name, tests, count, load, NULL);
+}
+
+static json_t *parse_settings(const char *text)
+{
+	json_t *settings = json_object();
+	char key[64], value[256];
+	int len;
+
+	for (; *text; text += len + (text[len] == ' ')) {
+		len = (int)strcspn(text, " ");
+		if (sscanf(text, "%63[^= ]=%255s", key, value) == 2)
+			json_object_set_new(settings, key, json_string(value));
+	}
+	return settings;
+}
+
+void change(const char *settings)
+{
+	struct circuit_config *old = config;
+	json_t *changes = parse_settings(settings);
+	struct error error;
+
+	if (circuit_config_change(old, changes, &config, &error))
+		fail_msg("%s", error.text);
+	json_decref(changes);
+	circuit_config_unref(old);
+	tables_set_rules(&tables, circuit_id, config->kind, &config->settings, 0);
+}
+
+static void replace_circuit(enum circuit_kind kind, const char *settings)
+{
+	struct error error;
+	const char *culprit;
+	char target[64];
+
+	snprintf(target, sizeof(target), "%s:80%s", rig.ipv6 ? "[2001:db8::7]" : "192.0.2.7",
+		 strstr(settings, "udp") ? "/udp" : "");
+	if (circuit_id >= 0) {
+		tables_remove_endpoint(&tables, endpoint_id, now_ns);
+		circuit_config_unref(config);
+	}
+	rig = (struct rig){
+		.control = rig.control, .ipv6 = rig.ipv6, .service = kind == KIND_SERVICE};
+	assert_int_equal(circuit_config_new(kind, "test", &config, &error), 0);
+	assert_int_equal(circuit_config_add_targets(config, target, &error), 0);
+	assert_int_equal(circuit_config_finish(config, &culprit, &error), 0);
+	rig.server = config->targets[0].place;
+	/* At time 0 the id just freed is still resting. */
+	circuit_id = tables_add_circuit(&tables, 0, &error);
+	assert_true(circuit_id >= 0);
+	change(settings);
+	endpoint_id = tables_add_endpoint(&tables, circuit_id, &rig.server, 0, &error);
+	assert_true(endpoint_id >= 0);
+	rig.circuit = &tables.circuits[circuit_id];
+	rig.endpoint = &tables.endpoints[endpoint_id];
+	advance(10 * SECONDS);
+}
+
+void upstream(const char *settings)
+{
+	replace_circuit(KIND_UPSTREAM, settings);
+}
+
+void service(const char *settings)
+{
+	replace_circuit(KIND_SERVICE, settings);
+}
+
+static uint32_t test_run(struct bpf_program *program, const struct frame *frame,
+			 struct __sk_buff *skb)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, options, .data_in = frame->bytes, .data_size_in = frame->len,
+		    .data_out = rig.output.bytes, .data_size_out = FRAME_MAX, .ctx_in = skb,
+		    .ctx_out = skb, .ctx_size_in = skb ? sizeof(*skb) : 0,
+		    .ctx_size_out = skb ? sizeof(*skb) : 0);
+
+	assert_int_equal(bpf_prog_test_run_opts(bpf_program__fd(program), &options), 0);
+	rig.output.len = options.data_size_out;
+	return options.retval;
+}
+
+/* The device also sends IPv6's own chatter, which goes to multicast addresses. */
+static void read_onward(void)
+{
+	struct frame frame;
+	ssize_t len;
+
+	rig.onward.flags = 0;
+	while ((len = read(tap, frame.bytes, FRAME_MAX)) > 0) {
+		frame.len = len;
+		if (!(frame.bytes[0] & 1))
+			rig.onward = frame_parse(&frame, &rig.wrapping);
+	}
+}
+
+enum fate run_frame(enum hook hook, const struct frame *frame)
+{
+	struct __sk_buff skb = {.ifindex = ifindex, .gso_size = rig.gso_size};
+	struct frame input = *frame; /* it may be rig.output */
+	int verdict;
+
+	if (hook == XDP) {
+		verdict = (int)test_run(programs->progs.shunt_xdp, &input, NULL);
+		assert_true(verdict == XDP_PASS || verdict == XDP_DROP);
+		return verdict == XDP_PASS ? PASSED : DROPPED;
+	}
+	verdict = (int)test_run(hook == INGRESS ? programs->progs.shunt_ingress
+						: programs->progs.shunt_egress,
+				&input, &skb);
+	if (verdict == TC_ACT_UNSPEC) {
+		assert_int_equal(rig.output.len, input.len);
+		assert_memory_equal(rig.output.bytes, input.bytes, input.len);
+		return PASSED;
+	}
+	read_onward();
+	if (verdict != TC_ACT_REDIRECT)
+		return DROPPED;
+	assert_memory_equal(rig.output.bytes, input.bytes + 6, 6);
+	assert_memory_equal(rig.output.bytes + 12, input.bytes + 12,
+			    2 + 4 * rig.wrapping.vlan_tags);
+	rig.reply = frame_parse(&rig.output, &rig.wrapping);
+	return REPLIED;
+}
+
+enum fate run(enum hook hook, const struct message *message)
+{
+	struct frame frame = frame_build(message, &rig.wrapping);
+
+	return run_frame(hook, &frame);
+}
+
+enum fate run_from_caller(const struct message *message)
+{
+	return run(rig.service ? INGRESS : EGRESS, message);
+}
+
+enum fate run_from_server(const struct message *message)
+{
+	return run(rig.service ? EGRESS : INGRESS, message);
+}
+
+void advance_without_daemon(uint64_t ns)
+{
+	now_ns += ns;
+	rig.control->clock_offset_ns = now_ns;
+}
+
+/* Sweeps what is due, and returns when something next will be. */
+static uint64_t sweep(void)
+{
+	static const struct frame blank = {.len = SWEEP_FRAME};
+	uint64_t next_ns = UINT64_MAX;
+
+	for (uint32_t id = 0; id < 2 * FLOW_SETS * FLOW_WAYS; id++) {
+		const __u64 *at_ns = &due[id / FLOW_WAYS].at_ns[id % FLOW_WAYS];
+
+		while (*at_ns && *at_ns <= now_ns) {
+			struct __sk_buff skb = {.cb = {id}};
+
+			if (test_run(programs->progs.shunt_sweep, &blank, &skb) == SWEEP_DONE)
+				continue;
+			assert_int_equal(skb.cb[0], ifindex);
+			assert_int_not_equal(run_frame(EGRESS, &rig.output), PASSED);
+			rig.prompts++;
+		}
+		if (*at_ns && *at_ns < next_ns)
+			next_ns = *at_ns;
+	}
+	return next_ns;
+}
+
+void advance(uint64_t ns)
+{
+	uint64_t end_ns = now_ns + ns, next_ns = now_ns;
+
+	do {
+		advance_without_daemon(LESSER(next_ns, end_ns) - now_ns);
+		rig.control->lease_until_ns = now_ns + SECONDS;
+		next_ns = sweep();
+	} while (now_ns < end_ns);
+}
+
+void set_breaker(enum breaker_state state, uint64_t for_ns)
+{
+	rig.endpoint->gate = gate_make(state, gate_generation(rig.endpoint->gate) + 1,
+				       for_ns == GATE_FOREVER ? for_ns : now_ns + for_ns);
+}
+
+struct place caller_at(uint32_t n, uint16_t port)
+{
+	struct place place = {.port = htons(port), .transport = rig.server.transport};
+
+	place.ip = rig.server.ip;
+	place.ip.words[rig.ipv6 ? 1 : 3] = htonl(0x0a000001 + n);
+	return place;
+}
+
+static uint64_t sum_over_cpus(struct bpf_map *map, uint32_t id, size_t offset)
+{
+	size_t size = bpf_map__value_size(map), cpus = libbpf_num_possible_cpus();
+	uint64_t *values = test_calloc(cpus, size), sum = 0;
+
+	assert_int_equal(bpf_map_lookup_elem(bpf_map__fd(map), &id, values), 0);
+	for (size_t cpu = 0; cpu < cpus; cpu++)
+		sum += values[(cpu * size + offset) / sizeof(*values)];
+	test_free(values);
+	return sum;
+}
+
+uint64_t admitted(void)
+{
+	return sum_over_cpus(programs->maps.shunt_calls, endpoint_id,
+			     offsetof(struct calls, admitted));
+}
+
+uint64_t refused(enum reason reason)
+{
+	if (reason == REASON_OPEN || reason == REASON_RAMP)
+		return sum_over_cpus(programs->maps.shunt_calls, endpoint_id,
+				     reason == REASON_OPEN ? offsetof(struct calls, refused_open)
+							   : offsetof(struct calls, refused_ramp));
+	return sum_over_cpus(programs->maps.shunt_refusals, circuit_id, reason * sizeof(__u64));
+}
+
+static uint64_t ended(enum outcome fast, enum outcome slow)
+{
+	return rig.endpoint->deciding[fast] + rig.endpoint->deciding[slow] +
+	       rig.endpoint->late[fast] + rig.endpoint->late[slow];
+}
+
+uint64_t succeeded(void)
+{
+	return ended(OUTCOME_SUCCEEDED, OUTCOME_SLOW_SUCCEEDED);
+}
+
+uint64_t failed(void)
+{
+	return ended(OUTCOME_FAILED, OUTCOME_SLOW_FAILED);
+}
