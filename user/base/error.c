@@ -5,12 +5,23 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
+
+__attribute__((format(printf, 3, 0))) static void write_at(struct error *error, size_t offset,
+							   const char *format, va_list args)
+{
+	char raw[sizeof(error->text)];
+
+	vsnprintf(raw, sizeof(raw), format, args);
+	text_escape(raw, error->text + offset, sizeof(error->text) - offset);
+}
+
 int error_set(struct error *error, int code, const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(error->text, sizeof(error->text), format, args);
+	write_at(error, 0, format, args);
 	va_end(args);
 	return code;
 }
@@ -21,8 +32,17 @@ int error_prefix(struct error *error, int code, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(error->text, sizeof(error->text), format, args);
+	write_at(error, 0, format, args);
 	va_end(args);
-	strncat(error->text, cause.text, sizeof(error->text) - strlen(error->text) - 1);
+	return error_append(error, code, "%s", cause.text);
+}
+
+int error_append(struct error *error, int code, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	write_at(error, strlen(error->text), format, args);
+	va_end(args);
 	return code;
 }

@@ -1,4 +1,5 @@
-/* A failure in words: one line that names the cause and the remedy. */
+/* A failure in words: one line that names the cause and the remedy.
+ * Unprintable bytes are escaped, so it may quote any input. */
 #pragma once
 
 struct error {
@@ -12,4 +13,8 @@ int error_set(struct error *error, int code, const char *format, ...)
 
 /* Puts context in front of the text, and returns `code`. */
 int error_prefix(struct error *error, int code, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* Adds to the end of the text, and returns `code`. */
+int error_append(struct error *error, int code, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));

@@ -64,3 +64,5 @@ int circuit_config_set(struct circuit_config *circuit, const char *key, const ch
 /* Fills in the defaults and checks the whole. On failure `*culprit` is the key at fault. */
 int circuit_config_finish(struct circuit_config *circuit, const char **culprit,
 			  struct error *error);
+/* Puts the circuit's kind and name in front of an error. Returns -EINVAL. */
+int circuit_config_blame(const struct circuit_config *circuit, struct error *error);

@@ -51,6 +51,8 @@ int config_get(const struct config *config, const char *name, struct circuit_con
 int config_add(struct config *config, struct circuit_config *circuit, struct error *error);
 /* circuit_config_from_json(), then config_add(). */
 int config_add_json(struct config *config, const json_t *json, struct error *error);
+/* As config_add(), but in the place of the circuit of the same name. */
+int config_replace(struct config *config, struct circuit_config *circuit, struct error *error);
 /* Replaces the circuit with one that has `changes`, {key: text}, applied. */
 int config_change(struct config *config, const char *name, const json_t *changes,
 		  struct error *error);

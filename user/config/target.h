@@ -21,4 +21,5 @@ struct target {
 };
 
 int target_parse(const char *text, struct target *target, struct error *error);
+struct target target_copy(const struct target *target);
 void target_clear(struct target *target);
