@@ -2,7 +2,7 @@
 VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
-CLANG ?= $(firstword $(shell for n in 19 18 17 16; do command -v clang-$$n; done) clang)
+CLANG ?= $(firstword $(shell for n in 19 18 17 16; do command -v clang-$$n || :; done) clang)
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 
 LIBRARIES := libbpf libevent jansson yaml-0.1 libmnl smartcols ncursesw
