@@ -114,27 +114,11 @@ static int attach_tc(struct attachment *attachment, struct attacher *attacher,
 	return result;
 }
 
-static bool lost_a_filter(const struct attachment *attachment, struct attacher *attacher)
-{
-	for (enum hook hook = HOOK_INGRESS; hook <= HOOK_EGRESS; hook++)
-		if (attachment_has_filter(attachment, hook) &&
-		    !clsact_attached(&attacher->netlink, &attacher->instance,
-				     attachment->device.index, hook))
-			return true;
-	return false;
-}
-
 static void update_tc(struct attachment *attachment, struct attacher *attacher)
 {
 	const char *label = attachment->device.label;
 	struct error problem = {};
 
-	if (attachment->suspect && lost_a_filter(attachment, attacher)) {
-		log_warning("%s: its qdisc or shunt's filter was deleted; reattaching", label);
-		attachment->status.reattached++;
-		attachment->tc = false;
-	}
-	attachment->suspect = false;
 	if (attachment->tc)
 		return;
 
@@ -154,6 +138,7 @@ static void detach_xdp(struct attachment *attachment, struct attacher *attacher)
 	link_destroy(&attacher->pins, attachment->device.index, HOOK_XDP,
 		     &attachment->links[HOOK_XDP]);
 	attachment->xdp = XDP_MODE_OFF;
+	attachment->status.xdp = xdp_mode_name(XDP_MODE_OFF);
 }
 
 static int attach_xdp(struct attachment *attachment, struct attacher *attacher, enum xdp_mode mode)
@@ -209,6 +194,33 @@ static bool may_now_take_xdp(const struct device *before, const struct device *n
 	       before->xdp_program_id != now->xdp_program_id;
 }
 
+static bool has_lost(const struct attachment *attachment, struct attacher *attacher, enum hook hook)
+{
+	uint32_t index = attachment->device.index;
+
+	if (attachment_has_link(attachment, hook))
+		return !link_program_id(attachment->links[hook], index);
+	return attachment_has_filter(attachment, hook) &&
+	       !clsact_attached(&attacher->netlink, &attacher->instance, index, hook);
+}
+
+/* Forgets what is no longer there, so that it is attached again. */
+static void verify(struct attachment *attachment, struct attacher *attacher)
+{
+	if (has_lost(attachment, attacher, HOOK_XDP))
+		detach_xdp(attachment, attacher);
+	if (!has_lost(attachment, attacher, HOOK_INGRESS) &&
+	    !has_lost(attachment, attacher, HOOK_EGRESS))
+		return;
+	log_warning("%s: %s; reattaching", attachment->device.label,
+		    attacher->tcx ? "the device was recreated"
+				  : "its qdisc or shunt's filter was deleted");
+	attachment->status.reattached++;
+	attachment->tc = false;
+	if (attacher->tcx)
+		detach_tc(attachment, attacher);
+}
+
 void attachment_update(struct attachment *attachment, struct attacher *attacher,
 		       const struct device *device, const struct choice *choice)
 {
@@ -221,6 +233,9 @@ void attachment_update(struct attachment *attachment, struct attacher *attacher,
 	STORE(control->headerless[device->index % sizeof(control->headerless)],
 	      device->framing == FRAMING_NONE);
 
+	if (attachment->suspect)
+		verify(attachment, attacher);
+	attachment->suspect = false;
 	update_tc(attachment, attacher);
 	if (attachment->tc)
 		update_xdp(attachment, attacher, choice->xdp, choice->xdp_reason);

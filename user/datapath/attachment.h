@@ -20,7 +20,7 @@ struct attachment {
 	struct error
 		problem; /* why TC is missing or may not see everything; empty if all is well */
 	bool tc;
-	bool suspect; /* a qdisc or filter was deleted, perhaps ours */
+	bool suspect; /* a deletion may have taken the programs with it */
 	enum xdp_mode xdp;
 	enum xdp_mode xdp_refused; /* not asked for again until the device changes */
 	int links[HOOK_COUNT];

@@ -1,8 +1,9 @@
 /* Which devices get which programs: a pure function of the tables, settings and network. */
 #include "datapath/choice.h"
 
-#include <fnmatch.h>
 #include <string.h>
+
+#include "datapath/patterns.h"
 
 #define FLOOD_METERS \
 	(RULE_METER(METER_PACKETS) | RULE_METER(METER_BYTES) | RULE_CLIENT_METER(METER_PACKETS) | \
@@ -56,24 +57,6 @@ void choice_destinations(const struct tables *tables, struct destinations *desti
 }
 
 /* ---- TC ---- */
-
-bool choice_is_literal(const char *pattern)
-{
-	return !strpbrk(pattern, "*?[");
-}
-
-bool choice_matches(const char *pattern, const struct device *device)
-{
-	return !fnmatch(pattern, device->name, FNM_NOESCAPE);
-}
-
-static bool is_named(const struct text_list *patterns, const struct device *device)
-{
-	for (size_t i = 0; i < patterns->count; i++)
-		if (choice_matches(patterns->items[i], device))
-			return true;
-	return false;
-}
 
 static struct choice *choice_for(const struct network *network, struct choice *choices,
 				 uint32_t index)
@@ -178,7 +161,7 @@ void choice_make(const struct network *network, const struct text_list *patterns
 	for (size_t i = 0; i < network->device_count; i++) {
 		const struct device *device = &network->devices[i];
 
-		choices[i].tc = patterns->count ? is_named(patterns, device)
+		choices[i].tc = patterns->count ? patterns_match(patterns, device)
 						: carries_targets(network, choices, device, demand);
 	}
 	mark_stacked(network, choices);

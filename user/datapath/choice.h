@@ -22,10 +22,6 @@ struct choice {
 struct demand choice_demand(const struct tables *tables);
 void choice_destinations(const struct tables *tables, struct destinations *destinations);
 
-/* Whether an `interfaces` entry names one device. */
-bool choice_is_literal(const char *pattern);
-bool choice_matches(const char *pattern, const struct device *device);
-
 /* Completes `choices`, which has a record for each of the network's devices. */
 void choice_make(const struct network *network, const struct text_list *patterns, enum xdp_mode xdp,
 		 struct demand demand, struct choice *choices);

@@ -13,7 +13,7 @@ struct datapath;
 /* Loads the programs, on the maps that a crashed agent left if they fit. It attaches nothing and
  * changes no pin. The caller holds the instance's lock. */
 int datapath_open(const struct instance *instance, const struct agent_settings *agent,
-		  struct datapath **datapath, struct error *error);
+		  struct datapath **opened, struct error *error);
 /* Whether the tables are a crashed agent's, and so already in force. */
 bool datapath_adopted(const struct datapath *datapath);
 struct tables *datapath_tables(struct datapath *datapath);

@@ -159,7 +159,7 @@ static void tell_program(struct examination *exam, uint32_t id, const char *kind
 	uint32_t size = sizeof(info);
 
 	if (exam->pins_are_here &&
-	    id == link_program_id(&exam->attacher.pins, device->index, exam->hook)) {
+	    id == link_pinned_program_id(&exam->attacher.pins, device->index, exam->hook)) {
 		tell(exam, FINDING_OK, device->label, "%s has this instance's %s program",
 		     hook_name(exam->hook), kind);
 		return;

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
-#include "base/text.h"
+#include "datapath/patterns.h"
 #include "datapath/strays.h"
 
 /* Serves for any record that begins with a device's index. */
@@ -31,68 +31,6 @@ static bool is_routed(const struct interfaces *interfaces, uint32_t index)
 {
 	return interfaces->routed && bsearch(&index, interfaces->routed, interfaces->routed_count,
 					     sizeof(index), compare_indexes);
-}
-
-/* ---- Settings ---- */
-
-static bool has_pattern(const struct text_list *patterns, const char *text)
-{
-	for (size_t i = 0; i < patterns->count; i++)
-		if (!strcmp(patterns->items[i], text))
-			return true;
-	return false;
-}
-
-static bool matches_a_device(const struct network *network, const char *pattern)
-{
-	for (size_t i = 0; i < network->device_count; i++)
-		if (choice_matches(pattern, &network->devices[i]))
-			return true;
-	return false;
-}
-
-static int no_such_device(const struct network *network, const char *name, struct error *error)
-{
-	struct suggestion suggestion = {.word = name};
-
-	for (size_t i = 0; i < network->device_count; i++)
-		suggestion_offer(&suggestion, network->devices[i].name);
-	if (suggestion.best)
-		return error_set(error, -EINVAL,
-				 "there is no interface \"%s\"; did you mean \"%s\"?", name,
-				 suggestion.best);
-	return error_set(
-		error, -EINVAL,
-		"there is no interface \"%s\"; `ip link` lists them, and a glob waits for one to appear",
-		name);
-}
-
-static void release_patterns(struct text_list *patterns)
-{
-	for (size_t i = 0; i < patterns->count; i++)
-		free(patterns->items[i]);
-	free(patterns->items);
-}
-
-int interfaces_configure(struct interfaces *interfaces, const struct agent_settings *agent,
-			 struct error *error)
-{
-	const struct text_list *given = &agent->interfaces;
-	struct text_list patterns = {.count = given->count};
-
-	for (size_t i = 0; i < given->count; i++)
-		if (choice_is_literal(given->items[i]) &&
-		    !has_pattern(&interfaces->patterns, given->items[i]) &&
-		    !matches_a_device(&interfaces->network, given->items[i]))
-			return no_such_device(&interfaces->network, given->items[i], error);
-
-	patterns.items = must(calloc(given->count + 1, sizeof(char *)));
-	for (size_t i = 0; i < given->count; i++)
-		patterns.items[i] = must(strdup(given->items[i]));
-	release_patterns(&interfaces->patterns);
-	interfaces->patterns = patterns;
-	interfaces->xdp = agent->xdp;
-	return 0;
 }
 
 /* ---- Reading what has changed ---- */
@@ -153,7 +91,8 @@ static void device_changed(struct interfaces *interfaces, uint32_t index)
 	interfaces->routes_stale |= is_routed(interfaces, index);
 }
 
-static void filter_deleted(struct interfaces *interfaces, uint32_t index)
+/* Even a deleted device may be back, under the same index, by the time that it is looked for. */
+static void doubt(struct interfaces *interfaces, uint32_t index)
 {
 	struct attachment *attachment = find_attachment(interfaces, index);
 
@@ -169,8 +108,10 @@ static void take_notice(void *context, const struct nlmsghdr *notice)
 	struct interfaces *interfaces = context;
 
 	switch (notice->nlmsg_type) {
-	case RTM_NEWLINK:
 	case RTM_DELLINK:
+		doubt(interfaces, ((const struct ifinfomsg *)header)->ifi_index);
+		__attribute__((fallthrough));
+	case RTM_NEWLINK:
 		device_changed(interfaces, ((const struct ifinfomsg *)header)->ifi_index);
 		break;
 	case RTM_DELADDR:
@@ -186,7 +127,7 @@ static void take_notice(void *context, const struct nlmsghdr *notice)
 		break;
 	case RTM_DELQDISC:
 	case RTM_DELTFILTER:
-		filter_deleted(interfaces, ((const struct tcmsg *)header)->tcm_ifindex);
+		doubt(interfaces, ((const struct tcmsg *)header)->tcm_ifindex);
 		break;
 	default:
 		break;
@@ -345,7 +286,7 @@ int interfaces_start(struct interfaces *interfaces, struct error *error)
 
 		if (!attachment->tc &&
 		    (++failures == interfaces->count ||
-		     has_pattern(&interfaces->patterns, attachment->device.name)))
+		     patterns_have(&interfaces->patterns, attachment->device.name)))
 			return error_set(error, -EIO, "%s", attachment->problem.text);
 	}
 	strays_remove(&interfaces->attacher, &interfaces->network, is_in_use, interfaces);
@@ -364,6 +305,17 @@ static int subscribe(struct interfaces *interfaces, struct error *error)
 		if (mnl_socket_setsockopt(interfaces->notices.socket, NETLINK_ADD_MEMBERSHIP,
 					  (void *)&groups[i], sizeof(groups[i])))
 			return error_set(error, -EIO, "cannot follow the network's changes: %m");
+	return result;
+}
+
+int interfaces_configure(struct interfaces *interfaces, const struct agent_settings *agent,
+			 struct error *error)
+{
+	int result = patterns_replace(&interfaces->patterns, &agent->interfaces,
+				      &interfaces->network, error);
+
+	if (!result)
+		interfaces->xdp = agent->xdp;
 	return result;
 }
 
@@ -401,7 +353,7 @@ void interfaces_close(struct interfaces *interfaces)
 	free(interfaces->routed);
 	destinations_release(&interfaces->destinations);
 	network_release(&interfaces->network);
-	release_patterns(&interfaces->patterns);
+	patterns_release(&interfaces->patterns);
 	netlink_close(&interfaces->notices);
 	attacher_close(&interfaces->attacher);
 }
@@ -415,7 +367,7 @@ void interfaces_warnings(const struct interfaces *interfaces,
 		if (*interfaces->attachments[i].problem.text)
 			warn(context, interfaces->attachments[i].problem.text);
 	for (size_t i = 0; i < interfaces->patterns.count; i++) {
-		if (matches_a_device(&interfaces->network, interfaces->patterns.items[i]))
+		if (pattern_matches_any(interfaces->patterns.items[i], &interfaces->network))
 			continue;
 		error_set(&warning, 0,
 			  "no interface matches \"%s\"; shunt attaches when one appears",

@@ -44,8 +44,8 @@ static void say_device(struct report *report, struct attacher *attacher,
 		       const struct device *device, bool pins_are_here)
 {
 	const struct pins *pins = &attacher->pins;
-	bool tcx = pins_are_here && link_program_id(pins, device->index, HOOK_EGRESS);
-	bool xdp = pins_are_here && link_program_id(pins, device->index, HOOK_XDP);
+	bool tcx = pins_are_here && link_pinned_program_id(pins, device->index, HOOK_EGRESS);
+	bool xdp = pins_are_here && link_pinned_program_id(pins, device->index, HOOK_XDP);
 
 	if (tcx ||
 	    clsact_attached(&attacher->netlink, &attacher->instance, device->index, HOOK_EGRESS))

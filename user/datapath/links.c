@@ -74,9 +74,8 @@ static int open_pinned(const struct pins *pins, uint32_t device, enum hook hook)
 	return pins_get(pins, name.text);
 }
 
-uint32_t link_program_id(const struct pins *pins, uint32_t device, enum hook hook)
+uint32_t link_program_id(int fd, uint32_t device)
 {
-	AUTO_CLOSE int fd = open_pinned(pins, device, hook);
 	struct bpf_link_info info = {};
 	uint32_t size = sizeof(info);
 
@@ -84,6 +83,13 @@ uint32_t link_program_id(const struct pins *pins, uint32_t device, enum hook hoo
 	if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size) || info.xdp.ifindex != device)
 		return 0;
 	return info.prog_id;
+}
+
+uint32_t link_pinned_program_id(const struct pins *pins, uint32_t device, enum hook hook)
+{
+	AUTO_CLOSE int fd = open_pinned(pins, device, hook);
+
+	return link_program_id(fd, device);
 }
 
 int link_adopt(const struct pins *pins, uint32_t device, enum hook hook, int program)

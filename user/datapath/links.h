@@ -33,5 +33,6 @@ void link_explain_xdp(struct netlink *netlink, uint32_t device, int program, uin
 
 /* Whether a pin's name is a link's, and if so whose. */
 bool link_parse_name(const char *name, uint32_t *device, enum hook *hook);
-/* The id of the program that a pinned link keeps on a device; 0 if the device is gone. */
-uint32_t link_program_id(const struct pins *pins, uint32_t device, enum hook hook);
+/* The id of the program that a link keeps on a device; 0 if either is gone. */
+uint32_t link_program_id(int fd, uint32_t device);
+uint32_t link_pinned_program_id(const struct pins *pins, uint32_t device, enum hook hook);

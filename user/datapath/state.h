@@ -38,9 +38,9 @@ struct datapath {
 
 /* counters.c */
 void counters_open(struct datapath *datapath);
-void counters_clear_circuit(void *datapath, uint32_t id);
-void counters_clear_endpoint(void *datapath, uint32_t id);
-void counters_unpublish(void *datapath, uint32_t id);
+void counters_clear_circuit(void *context, uint32_t id);
+void counters_clear_endpoint(void *context, uint32_t id);
+void counters_unpublish(void *context, uint32_t id);
 struct status_key counters_status_key(const struct place *place, uint32_t bits);
 
 /* events.c */

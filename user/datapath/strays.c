@@ -47,7 +47,8 @@ static void count_live_link(void *context, const char *name)
 	uint32_t device;
 	enum hook hook;
 
-	if (link_parse_name(name, &device, &hook) && link_program_id(search->pins, device, hook))
+	if (link_parse_name(name, &device, &hook) &&
+	    link_pinned_program_id(search->pins, device, hook))
 		search->count++;
 }
 

@@ -292,6 +292,7 @@ void tables_remove_endpoint(struct tables *tables, uint32_t id, uint64_t now_ns)
 static void open_ledger(struct tables *tables)
 {
 	tables->ledger = must(calloc(1, sizeof(*tables->ledger)));
+	tables->ledger->targets_version = 1;
 	ids_init(&tables->ledger->circuit_ids, MAX_CIRCUITS);
 	ids_init(&tables->ledger->endpoint_ids, MAX_ENDPOINTS);
 }

@@ -98,5 +98,5 @@ struct prefix_key tables_prefix_key(const struct place *place, uint32_t bits);
 /* No id from these on is in use. */
 uint32_t tables_circuit_limit(const struct tables *tables);
 uint32_t tables_endpoint_limit(const struct tables *tables);
-/* Changes when a named endpoint or a catch-all comes or goes, and with a circuit's kind. */
+/* Never 0. It changes as named endpoints and catch-alls come and go, and with a circuit's kind. */
 uint64_t tables_targets_version(const struct tables *tables);
