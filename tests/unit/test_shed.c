@@ -13,7 +13,7 @@
 #include "base/unused.h"
 #include "core/shed.h"
 
-#define TICK_NS (MS_NS / 10)
+#define TICK_NS 100000
 #define MAX_WORKERS 64
 #define MAX_QUEUE (1 << 17)
 

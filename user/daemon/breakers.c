@@ -1,0 +1,180 @@
+/* Drives the breakers: feeds them what the kernel saw, and stores and reports what they decide. */
+#include "daemon/breakers.h"
+
+#include <string.h>
+
+#include "daemon/counters.h"
+#include "daemon/journal.h"
+
+static const char *const override_causes[STATE_COUNT] = {
+	[STATE_CLOSED] = "reset by an operator",
+	[STATE_FORCED_OPEN] = "tripped by an operator",
+	[STATE_FORCED_CLOSED] = "bypassed by an operator",
+};
+
+static struct observation observe(const struct agent *agent, const struct live_endpoint *endpoint,
+				  uint64_t now_ns)
+{
+	return breaker_observe(agent->tables->control,
+			       &kernel_circuit(agent, endpoint->circuit)->rules,
+			       kernel_endpoint(agent, endpoint), now_ns);
+}
+
+static bool may_open(const struct live_circuit *circuit)
+{
+	return breaker_may_open(&circuit->config->settings, circuit->tripped_count,
+				circuit->endpoint_count);
+}
+
+void breakers_apply_max_open(struct agent *agent, const struct live_circuit *circuit)
+{
+	const struct settings *settings = &circuit->config->settings;
+
+	/* With no cap, an endpoint that the daemon has yet to hear of may open too. */
+	STORE(kernel_circuit(agent, circuit)->rules.hold_after,
+	      settings->max_open >= 1 || may_open(circuit) ? settings->failures : 0);
+}
+
+/* Puts the breaker's new state in force. */
+static void store(struct agent *agent, struct live_endpoint *endpoint, enum breaker_state from,
+		  uint64_t now_ns)
+{
+	struct endpoint *record = kernel_endpoint(agent, endpoint);
+
+	if (endpoint->breaker.needs_answer)
+		record->flags |= ENDPOINT_NEEDS_ANSWER;
+	else
+		record->flags &= ~ENDPOINT_NEEDS_ANSWER;
+	__atomic_store_n(&record->gate, endpoint->breaker.gate, __ATOMIC_RELEASE);
+
+	endpoint->circuit->tripped_count +=
+		state_is_tripped(endpoint_state(endpoint)) - state_is_tripped(from);
+	counters_update(agent, endpoint, NULL, now_ns);
+	counters_publish(agent, endpoint);
+}
+
+static void report(struct agent *agent, struct live_endpoint *endpoint, enum breaker_state from)
+{
+	enum breaker_state to = endpoint_state(endpoint);
+
+	/* An override ends for its whole circuit, in one event. */
+	if (from == to || state_is_forced(from))
+		return;
+	endpoint->circuit->openings += to == STATE_OPEN;
+	journal_state(agent->journal, endpoint->circuit->name, endpoint->address, state_name(from),
+		      state_name(to), endpoint->breaker.cause);
+	chore_request(&agent->save);
+}
+
+void breakers_tend(struct agent *agent, struct live_endpoint *endpoint, uint64_t now_ns)
+{
+	struct endpoint *record = kernel_endpoint(agent, endpoint);
+	struct live_circuit *circuit = endpoint->circuit;
+
+	/* Before looking, so that a failure which this look misses is announced. */
+	if (LOAD(record->woken))
+		__atomic_store_n(&record->woken, 0, __ATOMIC_SEQ_CST);
+
+	/* No chain of changes is longer than one round of the states. */
+	for (int changes = 0; changes < STATE_COUNT; changes++) {
+		struct observation seen = observe(agent, endpoint, now_ns);
+		enum breaker_state from = endpoint_state(endpoint);
+
+		if (!breaker_step(&endpoint->breaker, &circuit->config->settings, &seen,
+				  !is_catch_all(endpoint) && may_open(circuit)))
+			break;
+		store(agent, endpoint, from, now_ns);
+		breakers_apply_max_open(agent, circuit);
+		report(agent, endpoint, from);
+	}
+	registry_set_restless(&agent->registry, endpoint, breaker_is_restless(&endpoint->breaker));
+}
+
+static void force(struct agent *agent, struct live_endpoint *endpoint, struct override override,
+		  uint64_t now_ns)
+{
+	struct observation seen = observe(agent, endpoint, now_ns);
+	enum breaker_state from = endpoint_state(endpoint);
+
+	breaker_force(&endpoint->breaker, &seen, override.state, override.until_ns,
+		      override_causes[override.state]);
+	store(agent, endpoint, from, now_ns);
+	registry_set_restless(&agent->registry, endpoint, false);
+}
+
+static bool is_over(struct override override, uint64_t now_ns)
+{
+	return state_is_forced(override.state) && now_ns >= gate_until_ns(override.until_ns);
+}
+
+void breakers_enlist(struct agent *agent, struct live_endpoint *endpoint, uint64_t now_ns)
+{
+	struct override override = endpoint->circuit->override;
+
+	if (is_over(override, now_ns))
+		return;
+	if (state_is_forced(override.state) || state_is_forced(endpoint_state(endpoint)))
+		force(agent, endpoint, override, now_ns);
+}
+
+void breakers_override(struct agent *agent, struct live_circuit *circuit, struct override override,
+		       uint64_t now_ns)
+{
+	struct census census = breakers_census(circuit);
+	const char *from = breakers_circuit_state(circuit, &census);
+	struct live_endpoint *endpoint;
+
+	circuit->override = override;
+	TAILQ_FOREACH(endpoint, &circuit->endpoints, in_circuit)
+		force(agent, endpoint, override, now_ns);
+	breakers_apply_max_open(agent, circuit);
+	if (strcmp(from, state_name(override.state)))
+		journal_state(agent->journal, circuit->name, NULL, from, state_name(override.state),
+			      override_causes[override.state]);
+}
+
+static void end_override(struct agent *agent, struct live_circuit *circuit, uint64_t now_ns)
+{
+	struct live_endpoint *endpoint;
+
+	journal_state(agent->journal, circuit->name, NULL, state_name(circuit->override.state),
+		      state_name(STATE_CLOSED), OVERRIDE_ENDED);
+	circuit->override = (struct override){STATE_CLOSED, 0};
+	TAILQ_FOREACH(endpoint, &circuit->endpoints, in_circuit)
+		breakers_tend(agent, endpoint, now_ns);
+	chore_request(&agent->save);
+}
+
+void breakers_tick(struct agent *agent, uint64_t now_ns)
+{
+	struct live_endpoint *endpoint, *next;
+	struct live_circuit *circuit;
+
+	LIST_FOREACH(circuit, &agent->registry.all_circuits, in_registry)
+		if (is_over(circuit->override, now_ns))
+			end_override(agent, circuit, now_ns);
+	for (endpoint = TAILQ_FIRST(&agent->registry.restless); endpoint; endpoint = next) {
+		next = TAILQ_NEXT(endpoint, in_restless);
+		breakers_tend(agent, endpoint, now_ns);
+	}
+}
+
+struct census breakers_census(const struct live_circuit *circuit)
+{
+	const struct live_endpoint *endpoint;
+	struct census census = {0};
+
+	TAILQ_FOREACH(endpoint, &circuit->endpoints, in_circuit)
+		census.of[endpoint_state(endpoint)] += !is_catch_all(endpoint);
+	return census;
+}
+
+const char *breakers_circuit_state(const struct live_circuit *circuit, const struct census *census)
+{
+	if (!circuit->endpoint_count)
+		return state_name(circuit->override.state);
+	for (int state = 0; state < STATE_COUNT; state++)
+		if (census->of[state] == circuit->endpoint_count)
+			return state_name(state);
+	return "degraded";
+}

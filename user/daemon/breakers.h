@@ -1,0 +1,29 @@
+/* Drives the breakers: feeds them what the kernel saw, and stores and reports what they decide. */
+#pragma once
+
+#include "daemon/agent.h"
+
+/* Brings one breaker up to date. */
+void breakers_tend(struct agent *agent, struct live_endpoint *endpoint, uint64_t now_ns);
+
+/* Tends those that could change with no notice from the kernel, and ends overrides that are up. */
+void breakers_tick(struct agent *agent, uint64_t now_ns);
+
+/* Trips or bypasses a circuit, with the endpoints that it gets later; STATE_CLOSED resets it. */
+void breakers_override(struct agent *agent, struct live_circuit *circuit, struct override override,
+		       uint64_t now_ns);
+
+/* Puts a new endpoint under its circuit's override, or frees it from one that is over. */
+void breakers_enlist(struct agent *agent, struct live_endpoint *endpoint, uint64_t now_ns);
+
+/* Tells the kernel whether `max-open` lets one more open. For after the circuit has changed. */
+void breakers_apply_max_open(struct agent *agent, const struct live_circuit *circuit);
+
+/* How many of a circuit's endpoints are in each state. */
+struct census {
+	uint32_t of[STATE_COUNT];
+};
+
+struct census breakers_census(const struct live_circuit *circuit);
+/* The state of its endpoints if they agree, and else "degraded". */
+const char *breakers_circuit_state(const struct live_circuit *circuit, const struct census *census);
