@@ -91,6 +91,23 @@ double setting_amount(const struct setting *setting, const char *text)
 	return quantity.amount;
 }
 
+int setting_parse_amount(const struct setting *setting, const char *text, struct quantity *quantity,
+			 struct error *error)
+{
+	bool can_be_off = (setting->flags & CAN_BE_OFF) || (!setting->preset && !setting->refines);
+
+	/* 0 is too little in any unit, and most often means off. */
+	*quantity = (struct quantity){0};
+	if (strcmp(text, "0") != 0 &&
+	    quantity_parse(setting->type->dimension, text, quantity, error))
+		return -EINVAL;
+	if (quantity->amount < setting_amount(setting, setting->min) ||
+	    quantity->amount > setting_amount(setting, setting->max))
+		return error_set(error, -EINVAL, "\"%.40s\" is out of range; use %s to %s%s", text,
+				 setting->min, setting->max, can_be_off ? ", or off" : "");
+	return 0;
+}
+
 json_t *settings_with_presets(const struct setting *table, const json_t *given)
 {
 	json_t *texts = must(json_object());

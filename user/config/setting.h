@@ -63,6 +63,9 @@ void setting_suggest(const struct setting *table, struct suggestion *suggestion)
  * "off", unless it turns a default off. */
 int setting_record(const struct setting *setting, const char *text, json_t *given,
 		   struct error *error);
+/* Reads a number and checks its range. */
+int setting_parse_amount(const struct setting *setting, const char *text, struct quantity *quantity,
+			 struct error *error);
 /* The amount of a number that is known to be valid. */
 double setting_amount(const struct setting *setting, const char *text);
 

@@ -19,18 +19,11 @@
 static int parse_amount(const struct setting *setting, const char *text, void *field, FILE *out,
 			struct error *error)
 {
-	bool can_be_off = !setting->refines && (!setting->preset || (setting->flags & CAN_BE_OFF));
-	struct quantity quantity = {0};
-	double *amount = field;
+	struct quantity quantity;
 
-	if (strcmp(text, "0") != 0 &&
-	    quantity_parse(setting->type->dimension, text, &quantity, error))
+	if (setting_parse_amount(setting, text, &quantity, error))
 		return -EINVAL;
-	if (quantity.amount < setting_amount(setting, setting->min) ||
-	    quantity.amount > setting_amount(setting, setting->max))
-		return error_set(error, -EINVAL, "\"%.40s\" is out of range; use %s to %s%s", text,
-				 setting->min, setting->max, can_be_off ? ", or off" : "");
-	*amount = quantity.amount;
+	*(double *)field = quantity.amount;
 	fputs(quantity.text, out);
 	return 0;
 }
