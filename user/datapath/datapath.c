@@ -162,10 +162,8 @@ static void pin(struct datapath *datapath)
 	const struct pins *pins = &datapath->interfaces.attacher.pins;
 	const struct loader *loader = &datapath->loader;
 
-	if (loader->adopted) {
-		log_info("adopted the maps and programs pinned in %s", pins->directory);
+	if (loader->adopted)
 		return;
-	}
 	if (datapath->foreign_pins) {
 		log_warning("replacing the pins in %s: they are from another network namespace",
 			    pins->directory);
