@@ -7,7 +7,8 @@ TEST_PACKAGES := $(DEMO_PACKAGES) libcmocka-dev python3-pytest python3-pytest-xd
 	dpkg-dev lintian systemd
 LINT_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev clang-format-19 clang-tidy-19 shellcheck flake8 \
 	mypy
-BENCH_PACKAGES := $(DEMO_PACKAGES) wrk haproxy xdp-tools
+BENCH_PACKAGES := $(DEMO_PACKAGES) wrk haproxy xdp-tools nftables iptables iperf3 \
+	python3-matplotlib
 
 OLDEST_CLANG := 16
 INSTALL_ADVICE := run `sudo make deps-build`
