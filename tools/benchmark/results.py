@@ -23,22 +23,30 @@ class Result:
     samples: dict[str, list[float]]
 
 
-def output_of(*command: object) -> str:
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    return result.stdout.strip() or "unknown"
+def output_of(*command: str) -> str:
+    """Empty if the command fails or is missing: a release archive has no git, say."""
+    return subprocess.run(["env", "LC_ALL=C", *command], cwd=Path(__file__).parent,
+                          capture_output=True, text=True).stdout.strip()
+
+
+def commit() -> str:
+    # Without this option, git would rewrite the user's index as root.
+    changed = output_of("git", "--no-optional-locks", "status", "--short", "--", "../../bpf",
+                        "../../user")
+    name = output_of("git", "rev-parse", "--short", "HEAD") or "unknown"
+    return name + (", with changes" if changed else "")
 
 
 def conditions() -> dict[str, str]:
-    cpus = dict(re.findall(r"^(.+?):\s+(.+)$", output_of("env", "LC_ALL=C", "lscpu"), re.M))
+    cpus = dict(re.findall(r"^(.+?):\s+(.+)$", output_of("lscpu"), re.M))
     memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     return {
         "Date": date.today().isoformat(),
-        "Commit": output_of("env", "git", "-C", Path(__file__).parent, "describe", "--always",
-                            "--dirty"),
-        "Machine": f"{cpus['Model name']}, {os.cpu_count()} CPUs, {memory_gib:.0f} GiB, "
+        "Commit": commit(),
+        "Machine": f"{cpus.get('Model name', 'unknown')}, {os.cpu_count()} CPUs, {memory_gib:.0f} GiB, "
                    f"hypervisor: {cpus.get('Hypervisor vendor', 'none')}",
         "Kernel": f"Linux {platform.release().split('-')[0]}, {platform.machine()}",
-        "Packages": output_of("env", "dpkg-query", "--show", "--showformat",
+        "Packages": output_of("dpkg-query", "--show", "--showformat",
                               "${Package} ${source:Upstream-Version}, ",
                               *PEER_PACKAGES).rstrip(","),
     }

@@ -8,7 +8,7 @@ from lab import Lab
 from lab.load import Call, Crowd, Workers, percentile
 from lab.nginx import Nginx
 
-from .samples import Samples
+from .samples import Effort, Samples, expect
 
 WORKERS, SERVICE_S, TARGET_S, PATIENCE_S = 4, 0.01, 0.06, 1
 CAPACITY = WORKERS / SERVICE_S
@@ -53,6 +53,8 @@ def bins_s() -> list[float]:
 class Site:
     def __init__(self, lab: Lab, protection: str) -> None:
         server, self.caller = lab.pair()
+        # Abandoned calls keep their ports, and connect() slows down as free ones grow few.
+        self.caller.sysctl("net.ipv4.ip_local_port_range", "1024 65535")
         self.workers = Workers(server, server.address(80), WORKERS, SERVICE_S)
         self.address = self.workers.address
         self.crowds: list[Crowd] = []
@@ -91,19 +93,23 @@ def play(phases: Sequence[Phase], protections: Sequence[str]) -> dict[str, list[
 
 
 def figures(calls: list[Call], from_s: float, to_s: float) -> dict[str, float]:
-    """Of the calls that began between two times. With none admitted, the p99 is the patience."""
+    """Goodput by when calls ended, the rest by when they began. None admitted counts as slow."""
+    ended = [call for call in calls if from_s <= call.due_s + call.latency_s < to_s]
     begun = [call for call in calls if from_s <= call.due_s < to_s]
     admitted = [call.latency_s for call in begun if call.outcome not in REFUSALS]
-    return {"goodput": sum(call.outcome == "200" for call in begun) / (to_s - from_s),
+    return {"goodput": sum(call.outcome == "200" for call in ended) / (to_s - from_s),
             "p99_ms": 1000 * percentile(admitted or [PATIENCE_S], 99),
             "refused": len(begun) - len(admitted)}
 
 
-def measure_round(samples: Samples) -> None:
+def measure_round(samples: Samples, effort: Effort) -> None:
     # Two CPUs cannot make ten times the load for all four at once.
     for phases, protections in [(STORY, PROTECTIONS), ([DOUBLE], PROTECTIONS),
                                 ([TENFOLD], PROTECTIONS[:2]), ([TENFOLD], PROTECTIONS[2:])]:
         for protection, calls in play(phases, protections).items():
+            behind_s = percentile((call.latency_s for call in calls), 99) - PATIENCE_S
+            expect(behind_s < TARGET_S or effort.quick,
+                   f"the callers fell {behind_s:.2f} s behind their plan: is the machine idle?")
             for phase, begin_s in zip(phases, starts_s(phases)):
                 samples.add(protection, phase.label,
                             **figures(calls, begin_s + phase.settle_s, begin_s + phase.seconds))

@@ -13,10 +13,10 @@ from ..report import Bars, Report, Table, Target, number
 from ..rig import HELPERS, SERVER_CPU, on_cpu
 from ..samples import Effort, Samples, Series, expect, extreme
 
-TAP_ROUNDS, ACCURACY_ROUNDS = 15, 3
+TAP_ROUNDS, ACCURACY_ROUNDS = 41, 3
 SERVICE = Address("192.0.2.1", 5300)
-SOURCES, FIRST_SOURCE = 250, "198.18.0.1"
-RATE, BURST = 1000, 500
+SOURCES, FIRST_SOURCE = 50, "198.18.0.1"
+RATE, BURST = 250, 100
 SOURCE_RATE, SOURCE_BURST = RATE // SOURCES, BURST // SOURCES  # the same in total
 
 ACCURACY_RATES = [10, 100, 1000, 10_000, 100_000]
@@ -100,7 +100,7 @@ def measure_tap(samples: Samples, effort: Effort) -> None:
     with Lab() as lab:
         hosts = [Tapped(lab, limiter) for limiter in LIMITERS]
         for tapped in effort.interleave(TAP_ROUNDS, hosts):
-            samples.add(tapped.limiter.label, ns=tapped.ns_per_packet(frames, 200_000))
+            samples.add(tapped.limiter.label, ns=tapped.ns_per_packet(frames, 50_000))
 
 
 def measure_accuracy(samples: Samples, effort: Effort) -> None:

@@ -16,7 +16,7 @@ def measure(samples: Samples, effort: Effort) -> None:
     deadlines.measure_trips(samples, effort)
     for _ in effort.rounds(ROUNDS):
         abuse.measure_round(samples)
-        shedding.measure_round(samples)
+        shedding.measure_round(samples, effort)
 
 
 def timeline(samples: Samples) -> Timeline:
