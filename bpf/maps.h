@@ -54,7 +54,8 @@ enum scratch_use {
 ARRAY(shunt_scratch, PERCPU_ARRAY, scratch, SCRATCH_USES, 0)
 
 MAP(shunt_prefixes, LPM_TRIE, struct prefix_key, __u32, MAX_ENDPOINTS, BPF_F_NO_PREALLOC);
-MAP(shunt_callers, LPM_TRIE, struct caller_key, __u32, MAX_CALLER_PREFIXES, BPF_F_NO_PREALLOC);
+/* New lists are loaded beside those that they replace. */
+MAP(shunt_callers, LPM_TRIE, struct caller_key, __u32, 2 * MAX_CALLER_PREFIXES, BPF_F_NO_PREALLOC);
 MAP(shunt_status, HASH, struct status_key, struct status, MAX_ENDPOINTS, BPF_F_NO_PREALLOC);
 
 struct {

@@ -182,8 +182,8 @@ int callers_prepare(struct callers *callers, uint32_t circuit, const struct sett
 	delete_list(callers, list);
 	return error_set(
 		error, -ENOSPC,
-		"no room for more than %d callers' prefixes, counting those that this change replaces (%s); change fewer lists at once",
-		MAX_CALLER_PREFIXES, strerror(-result));
+		"the kernel has no room for the callers' prefixes (%s); shorten the lists, or raise the memory limit",
+		strerror(-result));
 }
 
 /* ---- Adopting ---- */
