@@ -83,9 +83,38 @@ struct control {
 
 enum protocol {
 	PROTOCOL_AUTO,
+	/* These have an error with which to refuse a request. */
 	PROTOCOL_HTTP,
+	PROTOCOL_REDIS,
+	PROTOCOL_DNS,
+	/* These have requests, and sessions that only `cut` ends. */
+	PROTOCOL_POSTGRES,
+	PROTOCOL_MYSQL,
+	/* These show only who speaks when. */
 	PROTOCOL_TLS,
 	PROTOCOL_OPAQUE,
+};
+
+INLINE bool protocol_has_requests(enum protocol protocol)
+{
+	return protocol >= PROTOCOL_HTTP && protocol <= PROTOCOL_MYSQL;
+}
+
+INLINE bool protocol_is_sql(enum protocol protocol)
+{
+	return protocol == PROTOCOL_POSTGRES || protocol == PROTOCOL_MYSQL;
+}
+
+INLINE bool protocol_takes_turns(enum protocol protocol)
+{
+	return protocol >= PROTOCOL_TLS;
+}
+
+enum cut {
+	CUT_AUTO, /* idle where it sees turns, else off */
+	CUT_OFF,
+	CUT_IDLE,
+	CUT_ALL, /* when the breaker opens, the daemon sweeps every flow that has a due time */
 };
 
 /* What a bucket counts. The order is that of the reasons. */
@@ -132,7 +161,8 @@ struct rules {
 	__u64 window_ns;
 	__u64 fail_on[8];		      /* bit (status - 100) */
 	__u64 exempt_paths[MAX_EXEMPT_PATHS]; /* path_hash() of each, from the first on */
-	__u8 pad[40];
+	__u8 cut;			      /* enum cut */
+	__u8 pad[39];
 };
 
 /* Kernel. The daemon zeroes it before it gives the id to a circuit. */
@@ -215,7 +245,7 @@ struct endpoint {
 	__u64 late[OUTCOME_COUNT];     /* all other calls: shown, but they decide nothing */
 	__u64 timed_out;	       /* by `timeout` or `connect-timeout`; also in FAILED */
 	__u64 failed_at_ns;
-	__u32 last_failure; /* enum failure, or an HTTP status */
+	__u32 last_failure; /* see reasons.h */
 	/* The kernel sets it when it sends a failure or slow call to shunt_events, and sends no
 	 * more of those until the daemon clears it. Holds and probes are always sent. */
 	__u32 woken;
@@ -299,7 +329,7 @@ struct client_set {
  *      shunt_due: mappable ARRAY of struct due, as many as shunt_flow_sets. Kernel. ---- */
 
 #define FLOW_WAYS 16
-#define DEFAULT_FLOWS 40000 /* for upstreams, and as many for services */
+#define DEFAULT_FLOWS 32768 /* for upstreams, and as many for services */
 
 /* When each flow next needs shunt_sweep; 0 for never. Flow i is way i % 16 of set i / 16. */
 struct due {

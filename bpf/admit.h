@@ -214,7 +214,7 @@ FUNCTION admit(struct job *job, enum manner manner)
 		return REASON_NONE;
 	call = &job->call;
 	/* A source that is not in the table has a token, but maybe not a pipeline's worth. */
-	if (UNLIKELY(call->stages & STAGE_PIPELINED) && client_meters(&scope, call))
+	if (UNLIKELY(call->stages & STAGE_NO_DEBT) && client_meters(&scope, call))
 		client_add(&job->packet.tuple.ip[CALLER], job->endpoint_id);
 	reason = check(job);
 	if (manner == MUST_ADMIT) {
@@ -231,7 +231,7 @@ FUNCTION admit(struct job *job, enum manner manner)
 		}
 	}
 	if (call->state != STATE_CLOSED &&
-	    (call->stages & (STAGE_BREAKER | STAGE_NO_SLOTS)) != STAGE_BREAKER)
+	    (call->stages & STAGE_NO_SLOTS || !(call->stages & (STAGE_BREAKER | STAGE_ADMITTED))))
 		call->generation = NO_SAY(call->generation);
 	if (reason == REASON_NONE)
 		return REASON_NONE;

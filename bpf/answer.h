@@ -1,9 +1,9 @@
-/* The server's data: reads the status of each answer, which is its request's outcome. */
+/* The server's data: finds the answers in it, which are their requests' outcomes. */
 #pragma once
 
 #include "request.h"
 
-enum after_status {
+enum after_answer {
 	GO_ON,
 	GO_ON_WITHOUT_BODY,
 	STOP_READING,
@@ -22,7 +22,7 @@ INLINE __u32 result_of_status(const struct rules *rules, __u32 status)
 
 /* A service has answered a request that went by unread: out of order, or framed to mislead.
  * It is charged now, so that hiding requests gains nothing. */
-INLINE enum after_status answer_unasked(const struct scope *scope, struct job *job,
+INLINE enum after_answer answer_unasked(const struct scope *scope, struct job *job,
 					struct flow *flow)
 {
 	job->call = (struct call){.cost[METER_CALLS] = 1, .stages = STAGE_RATE};
@@ -31,45 +31,71 @@ INLINE enum after_status answer_unasked(const struct scope *scope, struct job *j
 	return overdraws_again(scope, flow, job->reason) ? CUT_CONNECTION : GO_ON;
 }
 
-FUNCTION answer_status(struct job *job, struct flow *flow, __u32 status)
+/* Ends the first call in line. */
+INLINE void answer_call(const struct scope *scope, const struct job *job, struct flow *flow,
+			__u32 result)
 {
-	enum after_status after;
-	struct scope scope;
-	__u32 result;
-
-	if (!job || !flow || !scope_open(&scope, job->endpoint_id))
-		return STOP_READING;
-	if (UNLIKELY(scope.endpoint->protocol != PROTOCOL_HTTP))
-		scope.endpoint->protocol = PROTOCOL_HTTP;
-	flow->flags |= FLOW_HTTP;
-	if (status < 200 && status != 101)
-		return GO_ON;
-	after = flow->heads & 1 ? GO_ON_WITHOUT_BODY : GO_ON;
-	if (status == 101 || (flow->flags & FLOW_CONNECT && status < 300))
-		after = STOP_READING;
-	if (UNLIKELY(!flow_has_call(flow))) {
-		/* Servers send these two of their own accord. */
-		if (is_service(&scope) && status != 400 && status != 408 &&
-		    answer_unasked(&scope, job, flow) == CUT_CONNECTION)
-			return CUT_CONNECTION;
-		return after;
-	}
-
-	result = result_of_status(scope.rules, status);
-	if (UNLIKELY(flow->side[CALLER].finished))
+	if (UNLIKELY(flow->side[CALLER].finished) && result < 0xffff &&
+	    flow->protocol != PROTOCOL_DNS)
 		flow->unheard = 1 + result;
 	call_count(flow, result, true);
 	flow->flags |= FLOW_REUSED;
-	if (flow->pending > 1 && after != STOP_READING) {
+	if (flow->pending > 1) {
 		flow->pending--;
-		flow->heads >>= 1;
-		flow->flags &= flow->side[CALLER].finished ? ~0U : ~(FLOW_SLOW | FLOW_COUNTED);
-		flow->started_ns = clock_fine_ns(scope.control);
+		flow->marks >>= 1;
+		flow->flags &= ~(FLOW_SLOW | FLOW_ANSWERING |
+				 (flow->side[CALLER].finished ? 0 : FLOW_COUNTED));
+		flow->started_ns = clock_fine_ns(scope->control);
 	} else {
 		call_clear(flow);
 	}
-	flow_schedule(flow, job->flow_id, scope.now_ns);
+	flow_schedule(flow, job->flow_id, scope->now_ns);
+}
+
+FUNCTION answer_http(struct job *job, struct flow *flow, __u32 status)
+{
+	enum after_answer after;
+	struct scope scope;
+
+	if (!job || !flow || !scope_open(&scope, job->endpoint_id))
+		return STOP_READING;
+	note_protocol(&scope, PROTOCOL_HTTP);
+	flow->protocol = PROTOCOL_HTTP;
+	flow->flags |= FLOW_PROVEN;
+	if (status < 200 && status != 101)
+		return GO_ON;
+	after = flow->marks & 1 ? GO_ON_WITHOUT_BODY : GO_ON;
+	if (UNLIKELY(status == 101 || (flow->flags & FLOW_CONNECT && status < 300))) {
+		after = STOP_READING;
+		flow->pending = LESSER(flow->pending, 1);
+	}
+	if (LIKELY(flow_has_call(flow)))
+		answer_call(&scope, job, flow, result_of_status(scope.rules, status));
+	/* Servers send these two of their own accord. */
+	else if (is_service(&scope) && status != 400 && status != 408 &&
+		 answer_unasked(&scope, job, flow) == CUT_CONNECTION)
+		return CUT_CONNECTION;
 	return after;
+}
+
+/* `result` is FAILURE_NONE, a failure, NO_OUTCOME or NO_ANSWER. */
+FUNCTION answer_other(struct job *job, struct flow *flow, __u32 result)
+{
+	struct scope scope;
+
+	if (!job || !flow || result == NO_ANSWER || !scope_open(&scope, job->endpoint_id))
+		return 0;
+	if (!(flow->flags & FLOW_REUSED) || !scope.endpoint->protocol)
+		note_protocol(&scope, flow->protocol);
+	if (turn_after_hello(&scope, flow))
+		return flow_schedule(flow, job->flow_id, scope.now_ns);
+	/* Where turns are seen, neither a greeting nor what crossed the request is its answer. */
+	if (flow->protocol == PROTOCOL_OPAQUE && sees_turns(&scope) &&
+	    !(flow->pending && seq_before(flow->token, job->packet.ack)))
+		return 0;
+	if (flow_has_call(flow))
+		answer_call(&scope, job, flow, !result && flow->marks & 1 ? NO_OUTCOME : result);
+	return 0;
 }
 
 struct answer_loop {
@@ -79,38 +105,71 @@ struct answer_loop {
 	struct flow *flow;
 };
 
-static long answer_step(__u32 step UNUSED, struct answer_loop *loop)
+INLINE long answer_http_event(struct answer_loop *loop, __u32 status)
 {
-	int event = scan_step(loop->skb, loop->scan, true);
-	enum after_status after;
+	enum after_answer after = answer_http(loop->job, loop->flow, status);
 
-	if (LIKELY(event < HTTP_ANSWERED))
-		return event < 0;
-	loop->scan->proven = true;
-	after = answer_status(loop->job, loop->flow, event);
+	loop->scan->events |= 1 << EVENT_PROVEN;
 	if (after == GO_ON_WITHOUT_BODY)
 		loop->scan->reader.flags |= HTTP_NO_BODY;
 	else if (after == STOP_READING)
-		loop->flow->flags |= FLOW_OPAQUE;
+		loop->flow->flags |= FLOW_UNREAD;
 	else if (after == CUT_CONNECTION)
 		loop->flow->phase = PHASE_CUT;
 	return after >= STOP_READING;
 }
 
-/* The connection is not HTTP after all, so that it was made is its outcome. A service that speaks
- * HTTP stays watched: a stranger must not be able to talk its way out of the limits. */
-INLINE void flow_is_not_http(const struct scope *scope, struct flow *flow, __u32 flow_id)
+static long answer_step(__u32 step UNUSED, struct answer_loop *loop)
 {
-	bool doubtful = flow->flags & FLOW_REUSED || scope->rules->protocol == PROTOCOL_HTTP;
+	int event = scan_step(loop->skb, loop->scan, true);
+	struct scan *scan = loop->scan;
+	struct flow *flow = loop->flow;
 
-	call_end(flow, doubtful ? NO_OUTCOME : FAILURE_NONE);
-	if (!doubtful && !(is_service(scope) && sees_requests(scope))) {
-		flow->flags |= FLOW_OPAQUE;
-		if (scope->endpoint->protocol != PROTOCOL_OPAQUE)
-			scope->endpoint->protocol = PROTOCOL_OPAQUE;
+	if (LIKELY(event == EVENT_NONE))
+		return 0;
+	if (event == SCAN_OVER)
+		return 1;
+	if (event & EVENT_ANSWER && scan->protocol <= PROTOCOL_HTTP)
+		return answer_http_event(loop, event & ~EVENT_ANSWER);
+	if (event & EVENT_ANSWER || event == EVENT_RECORD) {
+		answer_other(loop->job, flow,
+			     event == EVENT_RECORD
+				     ? turn_record(loop->job, flow, scan->reader.number)
+				     : event & ~EVENT_ANSWER);
+	} else if (event == EVENT_PROGRESS) {
+		flow->flags |= flow->pending ? FLOW_ANSWERING : 0;
+	} else if (event == EVENT_TLS) {
+		scan->protocol = flow->protocol = PROTOCOL_TLS;
+		reader_restart(&scan->reader, scan->reader.at, READER_FRESH);
+		reader_restart(&flow->side[CALLER].reader, flow->side[CALLER].reader.at,
+			       READER_FRESH);
+	} else {
+		scan->events |= 1 << EVENT_TUNNEL;
+		return 1;
 	}
-	flow->flags |= FLOW_REUSED;
-	flow_schedule(flow, flow_id, scope->now_ns);
+	return 0;
+}
+
+/* The server's bytes are not what the reader expected. On a new connection that makes it opaque,
+ * unless it is a service's that speaks something better: a stranger must not be able to talk its
+ * way out of the limits. */
+FUNCTION answer_unreadable(struct job *job, struct flow *flow)
+{
+	struct scope scope;
+
+	if (!job || !flow || !scope_open(&scope, job->endpoint_id))
+		return 0;
+	if (flow->flags & FLOW_REUSED || protocol_has_requests(scope.rules->protocol) ||
+	    (is_service(&scope) && sees_requests(&scope))) {
+		call_end(flow, NO_OUTCOME);
+		flow->flags |= FLOW_REUSED;
+		return flow_schedule(flow, job->flow_id, scope.now_ns);
+	}
+	flow->protocol = PROTOCOL_OPAQUE;
+	flow->flags = (flow->flags | FLOW_PROVEN) & ~FLOW_HELLO;
+	reader_restart(&flow->side[SERVER].reader, job->packet.seq + job->packet.payload_len, 0);
+	reader_restart(&flow->side[CALLER].reader, flow->side[CALLER].next, 0);
+	return answer_other(job, flow, FAILURE_NONE);
 }
 
 FUNCTION answer_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
@@ -120,32 +179,41 @@ FUNCTION answer_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
 	struct scan *scan;
 	bool lost;
 
-	if (!job || !flow || !scope_open(&scope, job->endpoint_id))
+	if (!job || !flow || !scope_open(&scope, job->endpoint_id) ||
+	    flow_needs_no_reading(&scope, flow))
 		return ACTION_PASS;
 	server = &flow->side[SERVER];
-	lost = server->reader.state == HTTP_LOST;
-	/* With no call to decide, only a service has a use for answers: it charges for them. */
-	if (lost ? !is_service(&scope) || seq_before(job->packet.seq, server->next)
+	lost = server->reader.state == READER_LOST;
+	/* With no call to decide, only an HTTP service has a use for answers: it charges for them.
+	 */
+	if (lost ? !is_service(&scope) || flow->protocol > PROTOCOL_HTTP ||
+			    seq_before(job->packet.seq, server->next)
 		 : !reader_wants(&server->reader, &job->packet))
 		goto passed;
-	scan = scan_begin(&job->packet, &server->reader);
+	scan = scan_begin(skb, &job->packet, flow, SERVER);
 	if (!scan)
 		return ACTION_PASS;
+	if (UNLIKELY(!flow->protocol) && scan->reader.flags & READER_FRESH) {
+		scan->protocol = flow->protocol = scan_recognise(scan, true);
+		flow->flags |= flow->protocol ? FLOW_PROVEN : 0;
+	}
 	bpf_loop(SCAN_STEPS, answer_step, &(struct answer_loop){skb, scan, job, flow}, 0);
 	if (UNLIKELY(flow->phase == PHASE_CUT)) {
 		flow->side[CALLER].next = job->packet.ack;
 		server->next = job->packet.seq;
 		return flow_refuse(job, flow, job->reason, FAREWELL_RESET);
 	}
-	if (lost && !scan->proven)
+	if (lost && !scan_saw(scan, EVENT_PROVEN))
 		return ACTION_PASS;
 	server->reader = scan->reader;
-	if (UNLIKELY(server->reader.state == HTTP_LOST))
-		flow_is_not_http(&scope, flow, job->flow_id);
+	if (UNLIKELY(scan_saw(scan, EVENT_TUNNEL)))
+		flow_becomes_tunnel(flow, job->flow_id, clock_fine_ns(scope.control));
+	else if (UNLIKELY(server->reader.state == READER_LOST))
+		answer_unreadable(job, flow);
 passed:
 	/* A pipelined request is not late while the answer before it is still coming. */
 	if (UNLIKELY(flow->pending) && flow->flags & FLOW_PIPELINED &&
-	    server->reader.state > HTTP_STATUS)
+	    (server->reader.state > READER_IDLE || seq_before(server->next, server->reader.at)))
 		flow->started_ns = clock_fine_ns(scope.control);
 	return ACTION_PASS;
 }

@@ -17,16 +17,50 @@ INLINE bool flow_has_call(const struct flow *flow)
 	return flow->pending || flow->flags & FLOW_OPENING;
 }
 
-/* Whether the present call is an HTTP request that the server has had the chance to answer.
- * Time that the caller takes to send it is not the server's. */
-INLINE bool flow_awaits_answer(const struct flow *flow)
+/* Whether the caller has sent all of its request. */
+INLINE bool request_is_whole(const struct flow *flow)
 {
-	const struct side *caller = &flow->side[CALLER], *server = &flow->side[SERVER];
+	const struct side *caller = &flow->side[CALLER];
 
-	if (!flow->pending || !(flow->flags & FLOW_HTTP))
+	return caller->reader.state == READER_LOST ||
+	       (caller->reader.state == READER_IDLE &&
+		!seq_before(caller->next, caller->reader.at));
+}
+
+/* Whether the server owes an answer. Time that the caller takes to ask is not the server's. */
+INLINE bool flow_awaits_answer(const struct scope *scope, const struct flow *flow)
+{
+	const struct side *server = &flow->side[SERVER];
+
+	if (!flow->pending) /* for the greeting */
+		return flow->protocol == PROTOCOL_MYSQL && flow->phase == PHASE_OPEN &&
+		       flow->flags & FLOW_OPENING && !server->reader.number;
+	if (flow->flags & (FLOW_PATIENT | FLOW_ANSWERING))
 		return false;
-	return flow->pending > 1 || caller->reader.state <= HTTP_IDLE || !server->window ||
-	       server->ack != caller->next;
+	if (!(flow->flags & FLOW_PROVEN))
+		return sees_turns(scope) && !sees_requests(scope);
+	if (protocol_takes_turns(flow->protocol) && !(flow->flags & FLOW_HELLO) &&
+	    !sees_turns(scope))
+		return false;
+	return flow->pending > 1 || request_is_whole(flow) || !server->window ||
+	       server->ack != flow->side[CALLER].next;
+}
+
+/* How long the server has to answer; 0 is for ever. */
+INLINE __u64 call_allowance_ns(const struct rules *rules, const struct flow *flow)
+{
+	if (flow->phase == PHASE_HANDSHAKE)
+		return rules->connect_timeout_ns;
+	if (flow->flags & FLOW_HELLO && rules->connect_timeout_ns)
+		return LESSER(rules->timeout_ns - 1, rules->connect_timeout_ns - 1) + 1;
+	return rules->timeout_ns ?: flow->protocol == PROTOCOL_DNS ? rules->connect_timeout_ns : 0;
+}
+
+/* Without turns, a TLS or opaque connection has nothing to tell after its opening. */
+INLINE bool flow_needs_no_reading(const struct scope *scope, const struct flow *flow)
+{
+	return UNLIKELY(protocol_takes_turns(flow->protocol)) && !flow_has_call(flow) &&
+	       !sees_turns(scope);
 }
 
 INLINE __u64 sooner(__u64 at_ns, __u64 from_ns, __u64 after_ns, __u64 now_ns)
@@ -58,10 +92,9 @@ FUNCTION flow_schedule(struct flow *flow, __u32 flow_id, __u64 now_ns)
 	else
 		at_ns = now_ns + IDLE_VISIT_NS;
 
-	if (flow->phase == PHASE_HANDSHAKE) {
-		at_ns = sooner(at_ns, flow->started_ns, rules->connect_timeout_ns, now_ns);
-	} else if (flow->pending) {
-		at_ns = sooner(at_ns, flow->started_ns, rules->timeout_ns, now_ns);
+	if (flow->phase == PHASE_HANDSHAKE || flow->pending ||
+	    (flow->protocol == PROTOCOL_MYSQL && flow_has_call(flow))) {
+		at_ns = sooner(at_ns, flow->started_ns, call_allowance_ns(rules, flow), now_ns);
 		at_ns = sooner(at_ns, flow->started_ns, rules->slow_after_ns, now_ns);
 	}
 	flow_pin(flow, flow_id);
@@ -83,8 +116,34 @@ INLINE void call_note_slow(const struct scope *scope, struct flow *flow, __u64 w
 	outcome_count(scope->endpoint_id, flow->generation, OUTCOME_SLOW, FAILURE_SLOW);
 }
 
+/* A resolver that fails one name is not sick, however often it is asked for it. */
+INLINE bool question_failed_before(const struct scope *scope, const struct flow *flow)
+{
+	struct lessons *lessons = lessons_of(scope);
+	__u16 question = flow->token | 1;
+	__u32 next;
+
+	if (!lessons)
+		return false;
+	if (lessons->generation != flow->generation) {
+		if (flow->generation != gate_generation(gate_now(scope->control, scope->rules,
+								 scope->endpoint, scope->now_ns)))
+			return false;
+		__builtin_memset(lessons->questions, 0, sizeof(lessons->questions));
+		lessons->generation = flow->generation;
+	}
+	UNROLLED
+	for (int i = 0; i < REMEMBERED_QUESTIONS; i++)
+		if (lessons->questions[i] == question)
+			return true;
+	next = lessons->next_question++;
+	OPAQUE(next);
+	lessons->questions[next % REMEMBERED_QUESTIONS] = question;
+	return false;
+}
+
 /* Counts the present call's outcome, if it has none yet. `result` is NO_OUTCOME, FAILURE_NONE or
- * a failure; `answered` is whether a status line came. */
+ * a failure; `answered` is whether an answer came. */
 FUNCTION call_count(struct flow *flow, __u32 result, bool answered)
 {
 	struct scope scope;
@@ -92,13 +151,15 @@ FUNCTION call_count(struct flow *flow, __u32 result, bool answered)
 
 	if (!flow || flow->flags & FLOW_COUNTED || !scope_open(&scope, flow->endpoint_id))
 		return 0;
-	if ((flow->flags & (FLOW_OPENING | FLOW_SHADOW)) == FLOW_OPENING)
+	if ((flow->flags & (FLOW_OPENING | FLOW_SHADOW | FLOW_TALLIED)) == FLOW_OPENING)
 		count_admitted(&scope, 1);
-	if (answered ? flow->pending : flow_awaits_answer(flow)) {
+	if (answered ? flow->pending && !(flow->flags & FLOW_PATIENT)
+		     : flow_awaits_answer(&scope, flow)) {
 		__u64 waited_ns = call_waited_ns(flow, clock_fine_ns(scope.control));
 		__u64 target_ns = scope.rules->target_latency_ns;
 
-		call_note_slow(&scope, flow, waited_ns);
+		if (!(flow->flags & FLOW_ANSWERING))
+			call_note_slow(&scope, flow, waited_ns);
 		if (answered)
 			latency_count(&scope, waited_ns);
 		if (target_ns && flow->slots & SLOT_INFLIGHT && (answered || waited_ns > target_ns))
@@ -111,8 +172,12 @@ FUNCTION call_count(struct flow *flow, __u32 result, bool answered)
 	outcome = result ? OUTCOME_FAILED : OUTCOME_SUCCEEDED;
 	if (flow->flags & FLOW_SLOW)
 		outcome += OUTCOME_SLOW_SUCCEEDED;
-	if (result == FAILURE_TIMEOUT || result == FAILURE_CONNECT_TIMEOUT)
+	if (result == FAILURE_TIMEOUT || result == FAILURE_CONNECT_TIMEOUT ||
+	    result == FAILURE_HELLO_TIMEOUT)
 		ADD(scope.endpoint->timed_out, 1);
+	if (UNLIKELY(flow->protocol == PROTOCOL_DNS) && result >= FAILURE_TIMEOUT &&
+	    question_failed_before(&scope, flow))
+		return outcome_count(scope.endpoint_id, NO_SAY(flow->generation), outcome, result);
 	flow->slots &= ~SLOT_PROBE; /* spent, not given back */
 	outcome_count(scope.endpoint_id, flow->generation, outcome, result);
 	return 0;
@@ -125,7 +190,7 @@ INLINE void call_clear(struct flow *flow)
 		flow_release(flow, CALL_SLOTS);
 	flow->flags &= ~CALL_FLAGS;
 	flow->pending = 0;
-	flow->heads = 0;
+	flow->marks = 0;
 }
 
 INLINE void call_end(struct flow *flow, __u32 result)
@@ -135,17 +200,27 @@ INLINE void call_end(struct flow *flow, __u32 result)
 	call_clear(flow);
 }
 
-/* The outcome of a call that got as far as a connection, and ends without an HTTP answer: a
- * success where a connection is all there is to see. */
+/* The outcome of a call that got as far as a connection, and ends without an answer: a success
+ * where a connection is all there is to see. */
 INLINE __u32 call_result_of_connecting(const struct scope *scope, const struct flow *flow)
 {
-	if (flow->phase != PHASE_OPEN || flow->flags & (FLOW_HTTP | FLOW_REUSED))
+	bool sees_more = sees_requests(scope) || (sees_turns(scope) && expected_protocol(scope));
+
+	if (flow->phase != PHASE_OPEN || flow->flags & FLOW_REUSED ||
+	    (flow->pending && (flow->flags & FLOW_PROVEN || sees_turns(scope))))
 		return NO_OUTCOME;
-	if (flow->slots & SLOT_PROBE)
-		return scope->endpoint->flags & ENDPOINT_NEEDS_ANSWER && sees_requests(scope)
-			       ? NO_OUTCOME
-			       : FAILURE_NONE;
-	return sees_requests(scope) ? NO_OUTCOME : FAILURE_NONE;
+	if (flow->slots & SLOT_PROBE && !(scope->endpoint->flags & ENDPOINT_NEEDS_ANSWER))
+		return FAILURE_NONE;
+	return sees_more || (sees_turns(scope) && flow->slots & SLOT_PROBE) ? NO_OUTCOME
+									    : FAILURE_NONE;
+}
+
+/* Answers no longer pair with requests: a subscription, replication, compression. */
+INLINE void flow_becomes_tunnel(struct flow *flow, __u32 flow_id, __u64 now_ns)
+{
+	flow->flags |= FLOW_UNREAD | FLOW_PATIENT;
+	call_end(flow, flow->flags & FLOW_REUSED ? NO_OUTCOME : FAILURE_NONE);
+	flow_schedule(flow, flow_id, now_ns);
 }
 
 /* Ends the flow's call and gives back all that it holds. The record stays for a while, so that

@@ -64,7 +64,7 @@ FUNCTION flow_start(struct __sk_buff *skb, struct job *job)
 INLINE void side_begin(struct side *side, __u32 first_byte)
 {
 	side->next = first_byte;
-	http_restart(&side->reader, first_byte);
+	reader_restart(&side->reader, first_byte, READER_FRESH);
 }
 
 INLINE void handshake_begin(struct flow *flow, __u32 first_seq)
@@ -141,8 +141,9 @@ FUNCTION connect_syn(struct __sk_buff *skb, struct job *job)
 INLINE void handshake_done(const struct scope *scope, struct flow *flow, __u32 flow_id)
 {
 	flow->phase = PHASE_OPEN;
-	flow->started_ns = scope->now_ns;
-	if (flow->flags & FLOW_OPAQUE)
+	flow->started_ns =
+		flow->protocol == PROTOCOL_MYSQL ? clock_fine_ns(scope->control) : scope->now_ns;
+	if (flow->protocol == PROTOCOL_OPAQUE && !sees_turns(scope))
 		call_end(flow, FAILURE_NONE);
 	flow_schedule(flow, flow_id, scope->now_ns);
 }
@@ -277,8 +278,5 @@ FUNCTION connect_join(struct __sk_buff *skb, struct job *job)
 	flow->first_seq = caller_seq - 1;
 	flow->phase = PHASE_OPEN;
 	flow->flags |= FLOW_REUSED | (is_service(&scope) ? FLOW_REAL : 0);
-	if (scope.endpoint->protocol == PROTOCOL_OPAQUE && is_service(&scope) &&
-	    !sees_requests(&scope))
-		flow->flags |= FLOW_OPAQUE;
 	return true;
 }

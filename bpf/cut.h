@@ -10,6 +10,7 @@ INLINE void tell_caller(struct job *job, const struct flow *flow, __u32 caller_e
 {
 	job->to[CALLER] = (struct segment){.seq = flow->side[SERVER].next, .ack = caller_end};
 	job->reason = flow->reason;
+	job->protocol = flow->protocol;
 	job->retry_s = flow->retry_s;
 	if (flow->farewell == FAREWELL_RESET) {
 		job->to[CALLER].flags = TCP_RST | TCP_ACK;

@@ -17,7 +17,8 @@ struct flow_key {
 INLINE struct flow_key flow_key(const struct scope *scope, const struct tuple *tuple)
 {
 	const struct control *control = scope->control;
-	__u64 rest = (__u64)scope->endpoint->serial << 32 | (__u32)tuple->port[CALLER] << 16;
+	__u64 rest = (__u64)scope->endpoint->serial << 32 | (__u32)tuple->port[CALLER] << 16 |
+		     tuple->query_id;
 	__u64 hash = hash_ip(hash_mix(control->seed[0], rest), &tuple->ip[CALLER]);
 
 	hash = hash_end(control, hash_mix(hash, tuple->ip[SERVER].halves[1]));
@@ -30,6 +31,7 @@ INLINE bool flow_is(const struct flow *flow, const struct scope *scope, const st
 {
 	return flow->endpoint_serial == scope->endpoint->serial &&
 	       flow->tuple.port[CALLER] == tuple->port[CALLER] &&
+	       flow->tuple.query_id == tuple->query_id && flow->tuple.is_query == tuple->is_query &&
 	       ip_same(&flow->tuple.ip[CALLER], &tuple->ip[CALLER]) &&
 	       ip_same(&flow->tuple.ip[SERVER], &tuple->ip[SERVER]);
 }
@@ -142,7 +144,11 @@ FUNCTION flow_blank(const struct job *job, struct flow *flow)
 		return 0;
 	__builtin_memset(&flow->started_ns, 0, sizeof(*flow) - from);
 	flow->tuple = job->packet.tuple;
-	flow->flags = scope.rules->protocol > PROTOCOL_HTTP ? FLOW_OPAQUE : 0;
+	/* A MySQL server speaks first, so its silence is an unanswered call. */
+	flow->protocol =
+		scope.rules->protocol
+			?: (scope.endpoint->protocol == PROTOCOL_MYSQL ? PROTOCOL_MYSQL : 0);
+	flow->flags = flow->protocol ? FLOW_PROVEN : 0;
 	flow->endpoint_serial = scope.endpoint->serial;
 	flow->endpoint_id = scope.endpoint_id;
 	flow->circuit_serial = scope.rules->serial;

@@ -32,6 +32,7 @@ ARRAY(shunt_circuits, ARRAY, circuit, MAX_CIRCUITS, BPF_F_MMAPABLE)
 ARRAY(shunt_endpoints, ARRAY, endpoint, MAX_ENDPOINTS, BPF_F_MMAPABLE)
 ARRAY(shunt_refusals, PERCPU_ARRAY, refusals, MAX_CIRCUITS, 0)
 ARRAY(shunt_calls, PERCPU_ARRAY, calls, MAX_ENDPOINTS, 0)
+ARRAY(shunt_lessons, ARRAY, lessons, MAX_ENDPOINTS, 0)
 ARRAY(shunt_latency, ARRAY, latency, MAX_ENDPOINTS, 0)
 /* Mappable arrays start on a page, so their records line up with cache lines. */
 ARRAY(shunt_clients, ARRAY, client_set, CLIENT_SETS, BPF_F_MMAPABLE)
@@ -47,6 +48,7 @@ struct scratch {
 enum scratch_use {
 	SCRATCH_JOB,
 	SCRATCH_PACKET, /* a scan, or a reply's draft */
+	SCRATCH_TEXT,
 	SCRATCH_PROMPT, /* a packet can interrupt the sweep on older kernels */
 	SCRATCH_USES,
 };

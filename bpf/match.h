@@ -45,11 +45,38 @@ INLINE bool daemon_is_alive(const struct scope *scope)
 	return scope->now_ns < LOAD(scope->control->lease_until_ns);
 }
 
+INLINE enum protocol expected_protocol(const struct scope *scope)
+{
+	return scope->rules->protocol ?: scope->endpoint->protocol;
+}
+
 INLINE bool sees_requests(const struct scope *scope)
 {
-	__u8 protocol = scope->rules->protocol;
+	return protocol_has_requests(expected_protocol(scope));
+}
 
-	return (protocol == PROTOCOL_AUTO ? scope->endpoint->protocol : protocol) == PROTOCOL_HTTP;
+/* Whether turns are calls on TLS and opaque connections. */
+INLINE bool sees_turns(const struct scope *scope)
+{
+	return scope->rules->timeout_ns || scope->rules->slow_after_ns ||
+	       scope->rules->cut >= CUT_IDLE;
+}
+
+/* A stranger cannot make a service seem to show less than it does. */
+INLINE void note_protocol(const struct scope *scope, enum protocol protocol)
+{
+	if (UNLIKELY(scope->endpoint->protocol != protocol) &&
+	    !(is_service(scope) && sees_requests(scope) && protocol_takes_turns(protocol)))
+		scope->endpoint->protocol = protocol;
+}
+
+INLINE struct lessons *lessons_of(const struct scope *scope)
+{
+	struct lessons *lessons = lessons_at(scope->endpoint_id);
+
+	if (lessons && lessons->serial != scope->endpoint->serial)
+		*lessons = (struct lessons){.serial = scope->endpoint->serial};
+	return lessons;
 }
 
 /* Writes once a second, so that CPUs can share the line. */

@@ -14,9 +14,10 @@ enum stage {
 	STAGE_INFLIGHT = 1 << 5,
 	STAGE_SHED = 1 << 6,
 	STAGE_BREAKER = 1 << 7,
-	STAGE_NO_SLOTS = 1 << 8,   /* the caller may be forged: look at bulkheads, take nothing */
-	STAGE_ADMITTED = 1 << 9,   /* the breaker admitted its handshake, under `generation` */
-	STAGE_PIPELINED = 1 << 10, /* one of several requests in line */
+	STAGE_NO_SLOTS = 1 << 8, /* the caller may be forged: look at bulkheads, take nothing */
+	STAGE_ADMITTED = 1 << 9, /* the breaker admitted its handshake, under `generation` */
+	STAGE_QUEUED = 1 << 10,	 /* behind another request, and a flow holds one probe at most */
+	STAGE_NO_DEBT = 1 << 11, /* a stranger's segment could hold a thousand requests */
 };
 
 #define METERS 0xf
@@ -99,8 +100,7 @@ INLINE enum meter check_buckets(const struct scope *scope, struct call *call, co
 			continue;
 		bucket = LOAD(buckets[meter]);
 		now_ns = clock_for_limit(scope->control, limit, scope->now_ns);
-		/* A pipeline runs up no debt, or one segment could hold a thousand requests. */
-		if (meter == METER_CALLS && call->stages & STAGE_PIPELINED)
+		if (meter == METER_CALLS && call->stages & STAGE_NO_DEBT)
 			bucket = bucket_less(bucket, limit, call->cost[meter] - 1, now_ns);
 		call->wait_ns = bucket_wait_ns(bucket, limit, now_ns);
 		if (call->wait_ns)
@@ -176,9 +176,8 @@ INLINE enum reason check_breaker(const struct scope *scope, struct call *call, _
 	}
 	if (UNLIKELY(gate_held(endpoint, call->generation, scope->now_ns)))
 		return REASON_OPEN;
-	/* A flow holds one probe at most. */
 	if (call->state == STATE_HALF_OPEN && !(call->stages & STAGE_ADMITTED) &&
-	    (call->stages & STAGE_PIPELINED ||
+	    (call->stages & STAGE_QUEUED ||
 	     tally_read(LOAD(endpoint->probes_taken), call->generation) >= scope->rules->probes))
 		return REASON_OPEN;
 	return REASON_NONE;
@@ -223,7 +222,8 @@ INLINE bool refusal_is_silent(const struct scope *scope, const struct packet *pa
 			      enum reason reason)
 {
 	return scope->rules->flags & RULE_DROP || reason_is_volume(reason) ||
-	       (is_service(scope) && packet->tuple.transport == IPPROTO_UDP);
+	       (is_service(scope) && packet->tuple.transport == IPPROTO_UDP &&
+		!packet->tuple.is_query && expected_protocol(scope) != PROTOCOL_DNS);
 }
 
 INLINE void count_refusal(const struct scope *scope, enum reason reason, __u32 client, __u32 count)

@@ -7,7 +7,11 @@
 
 /* The verifier checks such a function once, by itself, and not once for each way to reach it.
  * In return it must return an int and test each pointer that it is given. */
+#ifdef __bpf__
 #define FUNCTION __attribute__((noinline)) int
+#else
+#define FUNCTION static UNUSED int
+#endif
 
 /* Linux 6.1 rejects some shapes that clang gives to loops, so short ones are written out. */
 #ifdef __bpf__

@@ -32,12 +32,27 @@ enum reason {
 	X(UNREACHABLE, "unreachable") \
 	X(PORT_UNREACHABLE, "port unreachable") \
 	X(CONNECT_TIMEOUT, "connect timeout") \
+	X(HELLO_TIMEOUT, "no answer to the TLS handshake") \
+	X(HELLO_CLOSED, "closed during the TLS handshake") \
 	X(RESET, "reset in place of an answer") \
 	X(CLOSED, "closed in place of an answer") \
 	X(TIMEOUT, "timeout") \
-	X(SLOW, "slow answer")
+	X(SLOW, "slow answer") \
+	X(REDIS_LOADING, "Redis LOADING") \
+	X(REDIS_BUSY, "Redis BUSY") \
+	X(REDIS_OOM, "Redis OOM") \
+	X(REDIS_MASTERDOWN, "Redis MASTERDOWN") \
+	X(REDIS_CLUSTERDOWN, "Redis CLUSTERDOWN") \
+	X(REDIS_MISCONF, "Redis MISCONF") \
+	X(REDIS_CLIENTS, "Redis has too many clients") \
+	X(DNS_SERVFAIL, "DNS SERVFAIL") \
+	X(DNS_REFUSED, "DNS REFUSED") \
+	X(DNS_UNANSWERED, "no answer to a DNS query")
 
-/* A value from 100 on is an HTTP status. */
+/* A failure is one of those, an HTTP status (100 to 999), or one of these two with its code. */
+#define FAILURE_SQLSTATE (1U << 28) /* the five characters as a number in base 36 */
+#define FAILURE_MYSQL (1U << 29)    /* the error's number */
+
 #define AS_FAILURE(constant, words) FAILURE_##constant,
 enum failure {
 	FAILURES(AS_FAILURE) FAILURE_COUNT,

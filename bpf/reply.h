@@ -1,11 +1,13 @@
-/* Turns a packet into a reply: a TCP segment, perhaps with an HTTP answer, or an ICMP error. */
+/* Turns a packet into a reply: a TCP segment, a DNS answer or an ICMP error. */
 #pragma once
 
 #include "connect.h"
+#include "texts.h"
 
-#define ANSWER_LEN 160
 #define REPLY_HOPS 64
 #define ICMP_HEADER_LEN 8
+#define TCP_CHECKSUM_AT 16
+#define UDP_CHECKSUM_AT 6
 #define IPV4_DONT_FRAGMENT 0x4000
 
 /* An IP header that ends where the transport's starts, whichever its version. */
@@ -20,51 +22,19 @@ union ip_header {
 struct draft {
 	union ip_header ip;
 	union {
-		struct {
-			struct transport_header tcp;
-			char answer[ANSWER_LEN];
-		};
+		struct transport_header tcp;
 		struct {
 			__u8 type, code;
 			__sum16 checksum;
 			__u32 unused;
 			__u8 quoted[sizeof(struct ipv6hdr) + UDP_HEADER_LEN];
 		} icmp;
-		__be32 words[(sizeof(struct transport_header) + ANSWER_LEN) / 4];
+		__be32 words[14];
 	};
 	__u8 slack[24]; /* the verifier pairs the IPv4 header's place with the IPv6 one's length */
 };
 
 _Static_assert(sizeof(struct draft) <= sizeof(struct scratch), "a draft lives in the scratch map");
-
-#define AS_REASON_NAME(constant, name) name,
-static const char reason_names[REASON_TIMEOUT + 1][24] = {REASONS(AS_REASON_NAME)[REASON_TIMEOUT] =
-								  "timeout"};
-static const char refusal_format[] = "HTTP/1.1 %s\r\nRetry-After: %u\r\nShunt-Reason: %s\r\n"
-				     "Content-Length: 0\r\nConnection: close\r\n\r\n";
-static const char timeout_format[] = "HTTP/1.1 504 Gateway Timeout\r\nShunt-Reason: %s\r\n"
-				     "Content-Length: 0\r\nConnection: close\r\n\r\n";
-static const char too_many[] = "429 Too Many Requests";
-static const char unavailable[] = "503 Service Unavailable";
-
-/* Returns its length. */
-INLINE __u32 write_answer(const struct job *job, char *answer)
-{
-	__u64 reason = job->reason, values[3];
-	long size;
-
-	OPAQUE(reason);
-	if (reason >= REASON_TIMEOUT) {
-		values[0] = (long)reason_names[REASON_TIMEOUT];
-		size = bpf_snprintf(answer, ANSWER_LEN, timeout_format, values, sizeof(values[0]));
-	} else {
-		values[0] = (long)(reason <= REASON_CLIENT_BYTE_RATE ? too_many : unavailable);
-		values[1] = job->retry_s;
-		values[2] = (long)reason_names[reason];
-		size = bpf_snprintf(answer, ANSWER_LEN, refusal_format, values, sizeof(values));
-	}
-	return size > 0 && size <= ANSWER_LEN ? size - 1 : 0;
-}
 
 INLINE __sum16 checksum_fold(__u32 sum)
 {
@@ -124,17 +94,18 @@ INLINE struct draft *draft_begin(enum scratch_use use)
 	return draft;
 }
 
-/* Replaces the IP packet with the draft's header and `len` bytes more. The transport header stays
- * where it is, as a device that will finish the checksum has been told that place. */
+/* Replaces the IP packet with the draft's header and `len` bytes more, and leaves room for
+ * `text_len`. The transport header stays where it is, as a device that will finish the checksum
+ * has been told that place. */
 FUNCTION draft_store(struct __sk_buff *skb, struct packet *packet, const struct draft *draft,
-		     __u64 len)
+		     __u64 len, __u32 text_len)
 {
 	__u32 options_len, frame_len;
 
 	if (!packet || !draft || len > sizeof(draft->words))
 		return -1;
 	options_len = packet->transport_at - packet->ip_at - ip_header_len(packet);
-	frame_len = packet->transport_at + len;
+	frame_len = packet->transport_at + len + text_len;
 	/* Only a change of length makes the kernel forget a sum that the receiving device made. */
 	if (frame_len == skb->len && bpf_skb_change_tail(skb, frame_len + 1, 0))
 		return -1;
@@ -149,45 +120,85 @@ FUNCTION draft_store(struct __sk_buff *skb, struct packet *packet, const struct 
 				   0);
 }
 
+/* Stores the text from byte `from` (0 or 2) on at `at`, and returns its sum or -1. */
+FUNCTION text_store(struct __sk_buff *skb, __u32 at, struct text *text, __u32 from)
+{
+	__u64 last;
+
+	if (!text)
+		return -1;
+	last = text->len - 1;
+	OPAQUE(last);
+	if (last < 2 || last >= sizeof(text->bytes) - 8)
+		return -1;
+	/* Sums are of whole words. */
+	text->bytes[last + 1] = text->bytes[last + 2] = text->bytes[last + 3] = 0;
+	if (from) {
+		text->bytes[0] = text->bytes[1] = 0;
+		if (bpf_skb_store_bytes(skb, at, text->bytes + 2, last - 1, 0))
+			return -1;
+	} else if (bpf_skb_store_bytes(skb, at, text->bytes, last + 1, 0)) {
+		return -1;
+	}
+	return (__u16)~checksum_fold(
+		bpf_csum_diff(NULL, 0, (void *)text->bytes, (last + 4) & ~3ULL, 0));
+}
+
 /* Completes a zeroed checksum field. If the device is to finish it, the helper keeps the first
  * sum alone, which is what devices expect; otherwise it keeps both. */
-INLINE long checksum_store(struct __sk_buff *skb, __u32 at, __u32 pseudo_sum, struct draft *draft)
+INLINE long checksum_store(struct __sk_buff *skb, __u32 at, __u32 pseudo_sum, struct draft *draft,
+			   __u32 text_sum)
 {
-	__u32 sum = bpf_csum_diff(NULL, 0, draft->words, sizeof(draft->words), 0);
+	__u32 sum = bpf_csum_diff(NULL, 0, draft->words, sizeof(draft->words), text_sum);
 
 	return bpf_l4_csum_replace(skb, at, 0, pseudo_sum, BPF_F_PSEUDO_HDR)
 		       ?: bpf_l4_csum_replace(skb, at, 0, sum, 0);
 }
 
-/* Makes the packet job->to[receiver]. */
+/* Makes the packet job->to[receiver], or with UDP a datagram, that carries `text` if there is one.
+ */
 FUNCTION write_segment(struct __sk_buff *skb, struct job *job, enum role receiver,
-		       enum scratch_use use)
+		       enum scratch_use use, struct text *text)
 {
 	struct draft *draft = draft_begin(use);
+	__u32 header_len, text_len, transport;
 	const struct segment *segment;
 	const struct tuple *tuple;
-	__u32 len = sizeof(draft->tcp);
+	int text_sum = 0;
 
 	if (!job || !draft)
 		return -1;
 	segment = receiver == CALLER ? &job->to[CALLER] : &job->to[SERVER];
 	tuple = &job->packet.tuple;
+	transport = tuple->transport;
 	draft->tcp.port[0] = receiver == CALLER ? tuple->port[SERVER] : tuple->port[CALLER];
 	draft->tcp.port[1] = receiver == CALLER ? tuple->port[CALLER] : tuple->port[SERVER];
-	draft->tcp.seq = bpf_htonl(segment->seq);
-	draft->tcp.ack = bpf_htonl(segment->ack);
-	draft->tcp.words = sizeof(draft->tcp) / 4 << 4;
-	draft->tcp.flags = segment->flags;
-	draft->tcp.window = bpf_htons(segment->window);
-	if (segment->flags & TCP_FIN)
-		len += write_answer(job, draft->answer);
-	write_ip(&draft->ip, &job->packet, receiver, IPPROTO_TCP, len);
-	if (draft_store(skb, &job->packet, draft, len))
+	text_len = text ? text->len : 0;
+	if (transport == IPPROTO_UDP) {
+		header_len = UDP_HEADER_LEN;
+		text_len -= 2; /* a DNS answer's length goes only over TCP */
+		draft->tcp.udp_len = bpf_htons(header_len + text_len);
+	} else {
+		header_len = sizeof(draft->tcp);
+		draft->tcp.seq = bpf_htonl(segment->seq);
+		draft->tcp.ack = bpf_htonl(segment->ack);
+		draft->tcp.words = sizeof(draft->tcp) / 4 << 4;
+		draft->tcp.flags = segment->flags;
+		draft->tcp.window = bpf_htons(segment->window);
+	}
+	write_ip(&draft->ip, &job->packet, receiver, transport, header_len + text_len);
+	if (draft_store(skb, &job->packet, draft, header_len, text_len))
 		return -1;
-	return checksum_store(skb,
-			      job->packet.transport_at +
-				      __builtin_offsetof(struct transport_header, checksum),
-			      pseudo_header_sum(&job->packet, IPPROTO_TCP, len), draft);
+	if (text)
+		text_sum = text_store(skb, job->packet.transport_at + header_len, text,
+				      transport == IPPROTO_UDP ? 2 : 0);
+	if (text_sum < 0)
+		return -1;
+	return checksum_store(
+		skb,
+		job->packet.transport_at +
+			(transport == IPPROTO_UDP ? UDP_CHECKSUM_AT : TCP_CHECKSUM_AT),
+		pseudo_header_sum(&job->packet, transport, header_len + text_len), draft, text_sum);
 }
 
 /* Makes a datagram the ICMP error that a closed port would give. */
@@ -222,11 +233,11 @@ FUNCTION write_unreachable(struct __sk_buff *skb, struct packet *packet)
 		bpf_csum_diff(NULL, 0, draft->words, sizeof(draft->words), pseudo_sum));
 	__builtin_memset(&draft->ip, 0, sizeof(draft->ip));
 	write_ip(&draft->ip, packet, CALLER, transport, len);
-	if (draft_store(skb, packet, draft, len))
+	if (draft_store(skb, packet, draft, len, 0))
 		return -1;
 	/* A device may still finish "UDP's checksum", in what is now an unused field. The message
 	 * already adds up, so this makes the result 0 there. */
-	return checksum_store(skb, packet->transport_at + 6, pseudo_sum, draft);
+	return checksum_store(skb, packet->transport_at + UDP_CHECKSUM_AT, pseudo_sum, draft, 0);
 }
 
 /* Sends the packet back to where it came from. */
@@ -247,10 +258,11 @@ INLINE int send_back(struct __sk_buff *skb, const struct job *job)
 	return bpf_redirect(skb->ifindex, job->egress ? BPF_F_INGRESS : 0);
 }
 
-/* Carries out ACTION_REPLY or ACTION_UNREACHABLE, and returns the hook's verdict. */
+/* Carries out an action that sends something, and returns the hook's verdict. */
 FUNCTION reply(struct __sk_buff *skb, const struct job *shared, enum action action)
 {
 	struct control *control = control_at(0);
+	struct text *text = (void *)scratch_at(SCRATCH_TEXT);
 	struct job copy, *job = &copy;
 	bool onward, back;
 
@@ -264,13 +276,25 @@ FUNCTION reply(struct __sk_buff *skb, const struct job *shared, enum action acti
 	if (action == ACTION_UNREACHABLE)
 		return write_unreachable(skb, &job->packet) ? TC_ACT_SHOT : send_back(skb, job);
 
+	if (action == ACTION_REFUSE_QUERY)
+		job->to[CALLER].flags = TCP_FIN;
+	if (!(job->to[CALLER].flags & TCP_FIN)) {
+		text = NULL;
+	} else if (!text_write(skb, job, text)) {
+		job->to[CALLER].flags = TCP_RST | TCP_ACK;
+		text = NULL;
+	}
+
 	onward = job->sender == CALLER ? job->to[SERVER].flags : job->to[CALLER].flags;
 	back = job->sender == CALLER ? job->to[CALLER].flags : job->to[SERVER].flags;
-	if (onward && !write_segment(skb, job, !sender_of(job), SCRATCH_PACKET))
+	if (onward && !write_segment(skb, job, !sender_of(job), SCRATCH_PACKET,
+				     job->sender == SERVER ? text : NULL))
 		bpf_clone_redirect(skb, skb->ifindex, job->egress ? 0 : BPF_F_INGRESS);
 	/* The sender's TCP must believe that the segment left, or it sends it again at once. */
 	if (!back)
 		return TC_ACT_STOLEN;
-	return write_segment(skb, job, sender_of(job), SCRATCH_PACKET) ? TC_ACT_SHOT
-								       : send_back(skb, job);
+	if (write_segment(skb, job, sender_of(job), SCRATCH_PACKET,
+			  job->sender == CALLER ? text : NULL))
+		return TC_ACT_SHOT;
+	return send_back(skb, job);
 }

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "cut.h"
+#include "queries.h"
 #include "scan.h"
+#include "turns.h"
 
 #define REQUEST_LINE_LEN (MAX_PATH_LEN + 12)
 
@@ -16,33 +18,70 @@ static long request_step(__u32 step UNUSED, struct request_loop *loop)
 	struct scan *scan = loop->scan;
 	int event = scan_step(loop->skb, scan, false);
 
-	if (event == HTTP_REQUEST)
+	if (LIKELY(event == EVENT_NONE))
+		return 0;
+	if (event == SCAN_OVER)
+		return 1;
+	scan->events |= 1 << (event & 31);
+	if (event == EVENT_REQUEST || event == EVENT_HELLO) {
 		scan->requests++;
-	else if (event == HTTP_HEAD && scan->requests < 32)
-		scan->heads |= 1U << scan->requests;
-	else if (event == HTTP_CONNECT)
-		scan->connect = true;
-	else if (event == HTTP_PROVEN)
-		scan->proven = true;
-	return event < 0;
+	} else if (event == EVENT_MARKED && scan->requests < 32) {
+		scan->marks |= 1U << scan->requests;
+	} else if (event == EVENT_TLS) {
+		scan->protocol = PROTOCOL_TLS;
+		reader_restart(&scan->reader, scan->reader.at, READER_FRESH);
+	}
+	return event == EVENT_TUNNEL;
 }
 
-FUNCTION request_scan(struct __sk_buff *skb, struct scan *scan)
+/* Reads the segment into the scan. Returns false if a reader that was lost still is. */
+FUNCTION request_scan(struct __sk_buff *skb, struct scan *scan, const struct flow *flow,
+		      __u32 heard)
 {
 	struct request_loop loop = {skb, scan};
+	enum protocol found = PROTOCOL_AUTO;
+	bool lost;
 
-	return scan ? (int)bpf_loop(SCAN_STEPS, request_step, &loop, 0) : 0;
+	if (!scan || !flow)
+		return false;
+	lost = flow->side[CALLER].reader.state == READER_LOST;
+	if (UNLIKELY(lost || (!flow->protocol && scan->reader.flags & READER_FRESH))) {
+		found = scan_recognise(scan, false);
+		/* Commands typed as lines, and streams joined midway, have no mark of their own. */
+		if (!flow->protocol)
+			scan->protocol =
+				found
+					?: heard == (lost ? PROTOCOL_OPAQUE : PROTOCOL_REDIS)
+					   ? heard
+					   : 0;
+		if (lost && scan->protocol > PROTOCOL_HTTP && scan->protocol != PROTOCOL_OPAQUE &&
+		    scan->protocol != found)
+			return false;
+	}
+	bpf_loop(SCAN_STEPS, request_step, &loop, 0);
+	if (scan->protocol > PROTOCOL_HTTP)
+		scan->events |= 1 << EVENT_PROVEN;
+	/* These take turns, so what follows a request before its answer is more of it. */
+	if (scan->protocol == PROTOCOL_MYSQL || protocol_takes_turns(scan->protocol))
+		scan->requests = scan->requests && !flow->pending;
+	return !lost || scan_saw(scan, EVENT_PROVEN);
 }
 
 /* Whether the request at the start of the scan's window is for one of `exempt-paths`. The match
  * is exact, so "/health/../admin" is another path. */
-FUNCTION request_is_exempt(const struct scan *scan, __u32 endpoint_id)
+FUNCTION request_is_exempt(struct __sk_buff *skb, struct scan *scan, __u32 endpoint_id)
 {
+	__u32 spaces = 0, at, reader_at;
 	struct scope scope;
-	__u32 spaces = 0, at;
 	__u64 hash;
 
 	if (!scan || !scope_open(&scope, endpoint_id))
+		return false;
+	reader_at = scan->reader.at;
+	scan->reader.at = scan->seq;
+	at = scan_load(skb, scan);
+	scan->reader.at = reader_at;
+	if (at)
 		return false;
 	hash = scope.control->seed[0];
 	for (at = 0; at < REQUEST_LINE_LEN; at++) {
@@ -66,39 +105,50 @@ FUNCTION request_is_exempt(const struct scan *scan, __u32 endpoint_id)
 /* A forged answer is safe only where the caller waits for the first byte of its next one. */
 INLINE enum manner request_manner(const struct packet *packet, const struct flow *flow)
 {
-	const struct http_reader *asking = &flow->side[CALLER].reader;
-	const struct http_reader *answering = &flow->side[SERVER].reader;
-	__u32 start = asking->state == HTTP_LOST ? packet->seq : asking->at;
-	bool answered = answering->state == HTTP_LOST
-				? !(flow->flags & FLOW_PIPELINED)
-				: answering->state == HTTP_IDLE && answering->at == packet->ack;
+	const struct reader *asking = &flow->side[CALLER].reader;
+	const struct reader *answering = &flow->side[SERVER].reader;
+	__u32 start = asking->state == READER_LOST ? packet->seq : asking->at;
+	bool answered = answering->state == READER_LOST ? !(flow->flags & FLOW_PIPELINED)
+							: (answering->state == READER_IDLE ||
+							   answering->state == READER_PAUSED) &&
+								  answering->at == packet->ack;
 
-	if (asking->state > HTTP_IDLE)
+	if (asking->state > READER_IDLE)
 		return MUST_ADMIT; /* the segment also ends a request that was admitted */
 	if (answered && !flow->pending &&
 	    (start == packet->seq || !seq_before(flow->side[SERVER].ack, start)))
 		return MAY_REFUSE;
 	/* Dropped for now, it comes again when the answers before it are through. */
-	return start == packet->seq && answering->state != HTTP_LOST ? MAY_DELAY : MUST_ADMIT;
+	return start == packet->seq && answering->state != READER_LOST &&
+			       !protocol_takes_turns(flow->protocol)
+		       ? MAY_DELAY
+		       : MUST_ADMIT;
 }
 
 INLINE void call_for_requests(struct call *call, const struct scope *scope, const struct flow *flow,
 			      const struct scan *scan)
 {
-	bool may_be_http = scan->reader.state != HTTP_LOST || scan->proven ||
-			   flow->flags & FLOW_HTTP || sees_requests(scope);
+	const bool first = flow->flags & FLOW_OPENING, prepaid = flow->flags & FLOW_PREPAID;
+	const bool unknown = scan->reader.state == READER_LOST && !scan_saw(scan, EVENT_PROVEN) &&
+			     !(flow->flags & FLOW_PROVEN) && !sees_requests(scope);
+	const bool turn = unknown || protocol_takes_turns(scan->protocol);
+	const bool cuts = scope->rules->cut == CUT_AUTO ? turn && sees_turns(scope)
+							: scope->rules->cut != CUT_OFF;
 
 	*call = (struct call){.cost[METER_CALLS] = scan->requests, .generation = flow->generation};
-	if (!(flow->flags & FLOW_PREPAID) || scan->requests > 1)
-		call->stages |= STAGE_RATE | STAGE_BREAKER;
-	if (may_be_http)
+	if ((!prepaid && (first || !turn)) || scan->requests > 1)
+		call->stages |= STAGE_RATE;
+	if (!(turn || protocol_is_sql(scan->protocol)) || cuts || (first && !prepaid))
 		call->stages |= STAGE_BREAKER;
-	if (may_be_http && !(flow->slots & SLOT_INFLIGHT))
+	if (!(flow->slots & SLOT_INFLIGHT) && !scan_saw(scan, EVENT_PATIENT) &&
+	    (!turn || sees_turns(scope)))
 		call->stages |= STAGE_INFLIGHT | STAGE_SHED;
-	if (flow->pending || scan->requests > 1)
-		call->stages |= STAGE_PIPELINED;
-	if (flow->flags & FLOW_OPENING && scan->requests == 1)
+	if (first)
 		call->stages |= STAGE_ADMITTED;
+	if (flow->pending)
+		call->stages |= STAGE_QUEUED;
+	if (scan->requests > 1 && is_service(scope))
+		call->stages |= STAGE_NO_DEBT;
 }
 
 /* A request that could not be refused has been admitted over a limit. A stranger who does that
@@ -108,32 +158,42 @@ INLINE bool overdraws_again(const struct scope *scope, struct flow *flow, enum r
 	bool again = flow->flags & FLOW_OVERDRAWN;
 
 	flow->flags &= ~FLOW_OVERDRAWN;
-	if (reason == REASON_NONE || !is_service(scope))
+	if (reason == REASON_NONE || !is_service(scope) || protocol_takes_turns(flow->protocol))
 		return false;
 	flow->flags |= FLOW_OVERDRAWN;
 	return again;
 }
 
-FUNCTION request_judge(struct job *job, struct flow *flow, const struct scan *scan)
+/* Whether the caller can be told in its own protocol. */
+INLINE bool request_has_answer(const struct scope *scope, const struct flow *flow,
+			       const struct scan *scan)
 {
-	struct side *caller, *server;
+	if (scan->protocol)
+		return scan->protocol <= PROTOCOL_DNS;
+	return scan_saw(scan, EVENT_PROVEN) || flow->flags & FLOW_PROVEN ||
+	       (scope->endpoint->protocol == PROTOCOL_HTTP && scan->reader.state != READER_LOST);
+}
+
+FUNCTION request_judge(struct __sk_buff *skb, struct job *job, struct flow *flow, struct scan *scan)
+{
 	struct scope scope;
 	enum manner manner;
 	enum reason reason;
+	struct side *caller;
 
 	if (!job || !flow || !scan || !scope_open(&scope, job->endpoint_id))
 		return ACTION_PASS;
 	caller = &flow->side[CALLER];
-	server = &flow->side[SERVER];
+	/* Its handshake has already been counted as a call that would have been refused. */
+	if ((flow->flags & (FLOW_OPENING | FLOW_SHADOW)) == (FLOW_OPENING | FLOW_SHADOW))
+		return ACTION_PASS;
 	manner = request_manner(&job->packet, flow);
 	call_for_requests(&job->call, &scope, flow, scan);
-	/* Its handshake settled it: as a connection, or as a call that would have been refused. */
-	if (!(job->call.stages & STAGE_BREAKER) ||
-	    (flow->flags & (FLOW_OPENING | FLOW_SHADOW)) == (FLOW_OPENING | FLOW_SHADOW))
-		return ACTION_PASS;
-	if (scope.rules->exempt_paths[0] && scan->requests == 1 && scan->proven &&
-	    scan->window_seq == job->packet.seq && caller->reader.state <= HTTP_IDLE &&
-	    request_is_exempt(scan, job->endpoint_id))
+	if (scope.rules->exempt_paths[0] && scan->protocol <= PROTOCOL_HTTP &&
+	    scan->requests == 1 && scan_saw(scan, EVENT_PROVEN) &&
+	    caller->reader.state <= READER_IDLE &&
+	    (caller->reader.state == READER_LOST || caller->reader.at == scan->seq) &&
+	    request_is_exempt(skb, scan, job->endpoint_id))
 		job->call.classes = CALLER_EXEMPT;
 
 	reason = admit(job, manner);
@@ -142,35 +202,65 @@ FUNCTION request_judge(struct job *job, struct flow *flow, const struct scan *sc
 		return ACTION_DROP;
 	}
 	if (reason != REASON_NONE && manner == MAY_REFUSE) {
-		bool http = scan->proven || scope.rules->protocol == PROTOCOL_HTTP ||
-			    flow->flags & FLOW_HTTP ||
-			    (sees_requests(&scope) && scan->reader.state != HTTP_LOST);
-
-		caller->next =
-			caller->reader.state == HTTP_LOST ? job->packet.seq : caller->reader.at;
-		server->next = job->packet.ack;
-		return flow_refuse(job, flow, reason, http ? FAREWELL_ANSWER : FAREWELL_RESET);
+		caller->next = caller->reader.state == READER_LOST ? scan->seq : caller->reader.at;
+		flow->side[SERVER].next = job->packet.ack;
+		flow->protocol = scan->protocol;
+		return flow_refuse(job, flow, reason,
+				   request_has_answer(&scope, flow, scan) ? FAREWELL_ANSWER
+									  : FAREWELL_RESET);
 	}
 	flow_receive(flow, job);
 	if (overdraws_again(&scope, flow, reason)) {
 		count_refusal(&scope, reason, job->call.client, scan->requests);
 		return flow_refuse(job, flow, reason, FAREWELL_RESET);
 	}
-	if (manner != MAY_REFUSE || scan->requests > 1)
+	if ((manner != MAY_REFUSE || scan->requests > 1) && !protocol_takes_turns(scan->protocol))
 		flow->flags |= FLOW_PIPELINED;
 	return ACTION_PASS;
 }
 
-/* Records that the segment's requests have passed. */
-INLINE void request_begin(const struct scope *scope, const struct packet *packet, struct flow *flow,
-			  const struct scan *scan)
+/* Records in the flow what a segment that is passing holds. */
+FUNCTION request_commit(struct __sk_buff *skb, const struct job *job, struct flow *flow,
+			const struct scan *scan)
 {
-	if (!(flow->flags & FLOW_SHADOW))
-		count_admitted(scope, scan->requests);
-	flow->flags &= ~(FLOW_OPENING | FLOW_PREPAID | FLOW_WAITING);
-	/* A caller that does not pipeline has had all the answers so far. */
-	if (flow->side[SERVER].reader.state == HTTP_LOST)
-		http_restart(&flow->side[SERVER].reader, packet->ack);
+	struct reader *answering;
+	struct scope scope;
+
+	if (!job || !flow || !scan || !scope_open(&scope, job->endpoint_id))
+		return 0;
+	answering = &flow->side[SERVER].reader;
+	if (scan->requests) {
+		if (!(flow->flags & (FLOW_SHADOW | FLOW_TALLIED)))
+			count_admitted(&scope, scan->requests);
+		if (!(flow->flags & FLOW_OPENING))
+			flow->tickets = TICKETS_OVER;
+		flow->flags &= ~(FLOW_OPENING | FLOW_PREPAID | FLOW_TALLIED | FLOW_WAITING);
+		flow->token = scan->seq;
+		/* A caller that does not pipeline has had all the answers so far. */
+		if (answering->state == READER_LOST || answering->state == READER_PAUSED)
+			reader_restart(answering, job->packet.ack, 0);
+	}
+	if (UNLIKELY(scan->marks) && flow->pending < 32)
+		flow->marks |= (__u64)scan->marks << flow->pending >> 1;
+	flow->pending += scan->requests;
+	flow->side[CALLER].reader = scan->reader;
+	flow->protocol = scan->protocol;
+	if (LIKELY(scan->protocol <= PROTOCOL_HTTP && !scan_saw(scan, EVENT_CONNECT)))
+		return 0;
+
+	flow->flags |= (scan_saw(scan, EVENT_CONNECT) ? FLOW_CONNECT : 0) |
+		       (scan_saw(scan, EVENT_HELLO) ? FLOW_HELLO : 0) |
+		       (scan_saw(scan, EVENT_PING) ? FLOW_PINGED : 0) |
+		       (scan_saw(scan, EVENT_PATIENT) ? FLOW_PATIENT : 0);
+	if (scan_saw(scan, EVENT_TLS))
+		reader_restart(answering, answering->at, READER_FRESH);
+	if (scan->protocol == PROTOCOL_DNS && scan->requests) {
+		struct text *text = (void *)scratch_at(SCRATCH_TEXT);
+
+		if (query_load(skb, &job->packet, 2, text) && text)
+			flow->token = text->question;
+	}
+	return 0;
 }
 
 FUNCTION request_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
@@ -181,46 +271,42 @@ FUNCTION request_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
 	struct scan *scan;
 	__u32 waiting;
 
-	if (!job || !flow || !scope_open(&scope, job->endpoint_id))
+	if (!job || !flow || !scope_open(&scope, job->endpoint_id) ||
+	    flow_needs_no_reading(&scope, flow))
 		return ACTION_PASS;
 	packet = &job->packet;
 	caller = &flow->side[CALLER];
 	waiting = flow->pending;
-	if (caller->reader.state == HTTP_LOST ? seq_before(packet->seq, caller->next)
-					      : !reader_wants(&caller->reader, packet)) {
+	if (caller->reader.state == READER_LOST ? seq_before(packet->seq, caller->next)
+						: !reader_wants(&caller->reader, packet)) {
 		if (flow->flags & FLOW_WAITING && seq_before(caller->reader.at, packet->seq))
 			return ACTION_DROP;
 		goto passed;
 	}
-	scan = scan_begin(packet, &caller->reader);
-	if (!scan)
-		return ACTION_PASS;
-	request_scan(skb, scan);
-	/* A reader that is lost finds its way only at a whole request line. */
-	if (caller->reader.state == HTTP_LOST && !scan->proven)
+	scan = scan_begin(skb, packet, flow, CALLER);
+	if (!scan || !request_scan(skb, scan, flow, scope.endpoint->protocol))
 		goto passed;
-	if (scan->proven || scope.rules->protocol == PROTOCOL_HTTP)
-		flow->flags |= FLOW_HTTP;
+	if (scan_saw(scan, EVENT_PROVEN) || flow->protocol)
+		flow->flags |= FLOW_PROVEN;
 	if (flow->side[SERVER].finished) {
 		/* The server hung up on a new connection before the request could leave. */
-		if (scan->proven && flow->flags & FLOW_OPENING) {
-			call_end(flow, FAILURE_CLOSED);
+		if (flow->flags & FLOW_PROVEN && flow->flags & FLOW_OPENING && scan->requests &&
+		    (scan_saw(scan, EVENT_HELLO) || !protocol_takes_turns(scan->protocol))) {
+			call_end(flow, scan_saw(scan, EVENT_HELLO) ? FAILURE_HELLO_CLOSED
+								   : FAILURE_CLOSED);
 			flow_schedule(flow, job->flow_id, scope.now_ns);
 		}
 		return ACTION_PASS;
 	}
 	if (scan->requests) {
-		enum action action = request_judge(job, flow, scan);
+		enum action action = request_judge(skb, job, flow, scan);
 
 		if (action != ACTION_PASS)
 			return action;
-		request_begin(&scope, packet, flow, scan);
 	}
-	flow->pending += scan->requests;
-	if (UNLIKELY(scan->heads) && waiting < 32)
-		flow->heads |= (__u64)scan->heads << waiting >> 1;
-	flow->flags |= scan->connect ? FLOW_CONNECT : 0;
-	caller->reader = scan->reader;
+	request_commit(skb, job, flow, scan);
+	if (UNLIKELY(scan_saw(scan, EVENT_TUNNEL)))
+		flow_becomes_tunnel(flow, job->flow_id, scope.now_ns);
 passed:
 	/* The wait for an answer starts at the last byte of the first request in line. */
 	if (flow->pending && (!waiting || flow->pending == 1) &&

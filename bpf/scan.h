@@ -1,79 +1,157 @@
-/* Feeds a segment's payload to an HTTP reader, a window at a time, wherever its bytes lie. */
+/* Feeds a segment's payload to its protocol's reader, a window at a time, wherever its bytes lie.
+ */
 #pragma once
 
 #include "job.h"
+#include "readers/dns.h"
+#include "readers/http.h"
+#include "readers/mysql.h"
+#include "readers/opaque.h"
+#include "readers/postgres.h"
+#include "readers/redis.h"
+#include "readers/tls.h"
+
+/* X(protocol, prefix of its _recognise and _step functions). HTTP is not here: what none of these
+ * recognises is read as HTTP until it turns out not to be. */
+#define READERS(X) \
+	X(PROTOCOL_TLS, tls) \
+	X(PROTOCOL_REDIS, redis) \
+	X(PROTOCOL_POSTGRES, postgres) \
+	X(PROTOCOL_MYSQL, mysql) \
+	X(PROTOCOL_DNS, dns) \
+	X(PROTOCOL_OPAQUE, opaque)
 
 #define SCAN_WINDOW 512
 #define SCAN_STEPS (1 << 20) /* more than the largest segment can take */
+#define SCAN_OVER (-1)
 
 struct scan {
-	__u8 bytes[SCAN_WINDOW + HTTP_LOOKAHEAD + 8];
-	struct http_reader reader; /* a copy, as a refused segment must leave no trace */
-	__u32 seq;		   /* of the payload's first byte */
+	__u8 bytes[SCAN_WINDOW + READER_LOOKAHEAD + 8];
+	/* Copies, as a refused segment must leave no trace. */
+	struct reader reader;
+	__u8 protocol;
+
+	__u32 seq; /* of the payload's first byte */
 	__u32 end;
 	__u32 payload_at;
 	__u32 window_seq;
 	__u32 window_len;
 
-	/* What the caller's segment holds. */
+	/* What the segment holds. */
 	__u32 requests; /* how many begin in it */
-	__u32 heads;	/* bit i + 1: the ith is a HEAD; bit 0: so is the one it continues */
-	bool proven;
-	bool connect;
+	__u32 marks;	/* bit i + 1: EVENT_MARKED for the ith; bit 0: for the one it continues */
+	__u32 events;	/* a bit for each enum event */
 };
 
 _Static_assert(sizeof(struct scan) <= sizeof(struct scratch), "a scan lives in the scratch map");
 
-INLINE struct scan *scan_begin(const struct packet *packet, const struct http_reader *reader)
+INLINE bool scan_saw(const struct scan *scan, enum event event)
+{
+	return scan->events & 1 << event;
+}
+
+/* Whether the segment holds the byte that the reader wants next. */
+INLINE bool reader_wants(struct reader *reader, const struct packet *packet)
+{
+	reader_coast(reader, packet->seq + packet->payload_len);
+	return reader->at - packet->seq < packet->payload_len;
+}
+
+/* Moves the window to the reader. */
+FUNCTION scan_load(struct __sk_buff *skb, struct scan *scan)
+{
+	__u64 len;
+
+	if (!scan)
+		return -1;
+	/* Linux 6.1 sees that a length is not 0 only from arithmetic. */
+	len = LESSER(scan->end - scan->reader.at, SCAN_WINDOW) - 1;
+	OPAQUE(len);
+	len = len % SCAN_WINDOW + 1;
+	scan->window_seq = scan->reader.at;
+	scan->window_len = len;
+	return (int)bpf_skb_load_bytes(skb, scan->payload_at + scan->reader.at - scan->seq,
+				       scan->bytes, len);
+}
+
+/* A reader that is lost tries the segment's start. */
+INLINE struct scan *scan_begin(struct __sk_buff *skb, const struct packet *packet,
+			       const struct flow *flow, enum role sender)
 {
 	struct scan *scan = (void *)scratch_at(SCRATCH_PACKET);
 
 	if (!scan)
 		return NULL;
-	scan->reader = *reader;
-	if (reader->state == HTTP_LOST)
-		http_restart(&scan->reader, packet->seq);
+	scan->reader = flow->side[sender].reader;
+	if (scan->reader.state == READER_LOST)
+		reader_restart(&scan->reader, packet->seq, 0);
+	scan->protocol = flow->protocol;
 	scan->seq = packet->seq;
 	scan->end = packet->seq + packet->payload_len;
 	scan->payload_at = packet->payload_at;
-	scan->window_len = 0;
 	scan->requests = 0;
-	scan->heads = 0;
-	scan->proven = false;
-	scan->connect = false;
-	return scan;
+	scan->marks = 0;
+	scan->events = 0;
+	return scan_load(skb, scan) ? NULL : scan;
 }
 
-/* Whether the segment holds the byte that the reader wants next. */
-INLINE bool reader_wants(struct http_reader *reader, const struct packet *packet)
+/* The protocol, other than HTTP, that the window surely starts a message of; else PROTOCOL_AUTO. */
+FUNCTION scan_recognise(const struct scan *scan, bool answer)
 {
-	http_skip_body(reader, packet->seq + packet->payload_len);
-	return reader->at - packet->seq < packet->payload_len;
+	struct sample sample;
+
+	if (!scan)
+		return PROTOCOL_AUTO;
+	sample = (struct sample){.bytes = scan->bytes,
+				 .len = scan->end - scan->window_seq,
+				 .answer = answer,
+				 .fresh = scan->reader.flags & READER_FRESH};
+#define RECOGNISE(protocol, prefix) \
+	if (prefix##_recognise(sample)) \
+		return protocol;
+	READERS(RECOGNISE)
+	return PROTOCOL_AUTO;
 }
 
-/* One step of the reader. Returns its event, or -1 at the end. */
+INLINE const __u8 *scan_bytes(const struct scan *scan)
+{
+	__u64 offset = scan->reader.at - scan->window_seq;
+
+	OPAQUE(offset);
+	return scan->bytes + offset % SCAN_WINDOW;
+}
+
+INLINE __u32 scan_len(const struct scan *scan)
+{
+	return scan->window_seq + scan->window_len - scan->reader.at;
+}
+
+FUNCTION scan_step_other(struct scan *scan, bool answer)
+{
+	if (!scan)
+		return SCAN_OVER;
+#define STEP(name, prefix) \
+	if (scan->protocol == (name)) \
+		return prefix##_step(&scan->reader, scan_bytes(scan), \
+				     (name) == PROTOCOL_OPAQUE ? scan->end - scan->reader.at \
+							       : scan_len(scan), \
+				     answer);
+	READERS(STEP)
+	return SCAN_OVER;
+}
+
+/* One step of the reader. Returns its event, or SCAN_OVER. */
 INLINE int scan_step(struct __sk_buff *skb, struct scan *scan, bool answer)
 {
-	struct http_reader *reader = &scan->reader;
-	__u64 offset, len;
+	struct reader *reader = &scan->reader;
 
-	http_skip_body(reader, scan->end);
-	if (reader->state == HTTP_LOST || reader->at == scan->end)
-		return -1;
-	offset = reader->at - scan->window_seq;
-	if (offset >= scan->window_len) {
-		/* Linux 6.1 sees that a length is not 0 only from arithmetic. */
-		len = LESSER(scan->end - reader->at, SCAN_WINDOW) - 1;
-		OPAQUE(len);
-		len = len % SCAN_WINDOW + 1;
-		if (bpf_skb_load_bytes(skb, scan->payload_at + reader->at - scan->seq, scan->bytes,
-				       len))
-			return -1;
-		scan->window_seq = reader->at;
-		scan->window_len = len;
-		offset = 0;
-	}
-	OPAQUE(offset);
-	offset &= SCAN_WINDOW - 1;
-	return http_step(reader, scan->bytes + offset, scan->window_len - offset, answer);
+	reader_coast(reader, scan->end);
+	if (reader->state == READER_LOST || !seq_before(reader->at, scan->end))
+		return SCAN_OVER;
+	if (UNLIKELY(scan->window_seq + scan->window_len != scan->end) &&
+	    (__s32)scan_len(scan) < READER_LOOKAHEAD && scan_load(skb, scan))
+		return SCAN_OVER;
+	if (LIKELY(scan->protocol <= PROTOCOL_HTTP))
+		return http_step(reader, scan_bytes(scan), scan_len(scan), answer);
+	return scan_step_other(scan, answer);
 }

@@ -4,7 +4,6 @@
  * the real answer or the 504 and never both. */
 #pragma once
 
-#include "answer.h"
 #include "reply.h"
 #include "udp.h"
 
@@ -89,54 +88,97 @@ INLINE enum visit visit_handshake(const struct scope *scope, struct flow *flow, 
 	return VISIT_QUIET;
 }
 
-/* A connection that has brought no HTTP request in time. */
-INLINE void settle(const struct scope *scope, struct flow *flow, __u32 flow_id)
+/* A connection that has brought no request in time, or only one that nobody is known to answer. */
+INLINE void settle(const struct scope *scope, struct flow *flow)
 {
 	__u32 result = call_result_of_connecting(scope, flow);
 
-	if (flow->pending && flow->side[CALLER].reader.state == HTTP_LOST &&
-	    !sees_requests(scope)) {
-		flow_is_not_http(scope, flow, flow_id);
-	} else if (result != NO_OUTCOME || flow->side[SERVER].finished) {
+	if (result != NO_OUTCOME || flow->side[SERVER].finished) {
 		bool prepaid = flow->flags & FLOW_PREPAID;
 
+		if (flow->pending && flow->side[CALLER].reader.state == READER_LOST) {
+			flow->protocol = PROTOCOL_OPAQUE;
+			note_protocol(scope, PROTOCOL_OPAQUE);
+		}
 		call_end(flow, result);
 		flow->flags |= prepaid ? FLOW_PREPAID : 0;
 	} else if (flow->slots & SLOT_PROBE) {
 		flow_release(flow, SLOT_PROBE);
 		flow->generation = NO_SAY(flow->generation);
 	}
-	flow->flags |= FLOW_REUSED;
+	flow->flags |= flow->protocol || sees_requests(scope) ? FLOW_REUSED : 0;
+}
+
+/* Silence is believed of a DNS server only if its answers would be seen. */
+INLINE __u32 result_of_silence(const struct scope *scope, const struct flow *flow)
+{
+	if (flow->flags & FLOW_HELLO)
+		return FAILURE_HELLO_TIMEOUT;
+	if (flow->protocol != PROTOCOL_DNS)
+		return FAILURE_TIMEOUT;
+	if (!(flow->flags & FLOW_REAL) && scope->endpoint->protocol != PROTOCOL_DNS)
+		return NO_OUTCOME;
+	return scope->rules->timeout_ns ? FAILURE_TIMEOUT : FAILURE_DNS_UNANSWERED;
 }
 
 /* Returns whether the call has timed out and its connection is to be cut. */
-FUNCTION visit_call(struct flow *flow, __u32 flow_id, __u64 now_ns)
+FUNCTION visit_call(struct flow *flow, __u64 now_ns)
 {
+	__u64 waited_ns, allowed_ns;
 	const struct rules *rules;
 	struct scope scope;
-	__u64 waited_ns;
+	__u32 result;
 
 	if (!flow || !scope_open(&scope, flow->endpoint_id))
 		return false;
 	scope.now_ns = now_ns;
 	rules = scope.rules;
 	waited_ns = call_waited_ns(flow, now_ns);
-	visit_probe(&scope, flow, waited_ns, rules->timeout_ns);
-	if (!flow->pending || !(flow->flags & FLOW_HTTP)) {
-		if (waited_ns >= SETTLE_NS - 8 * scope.control->tick_ns)
-			settle(&scope, flow, flow_id);
+	allowed_ns = call_allowance_ns(rules, flow);
+	visit_probe(&scope, flow, waited_ns, allowed_ns);
+	if (!flow_awaits_answer(&scope, flow)) {
+		if ((!flow->pending || !(flow->flags & FLOW_PROVEN)) &&
+		    waited_ns >= SETTLE_NS - 8 * scope.control->tick_ns)
+			settle(&scope, flow);
 		return false;
 	}
-	if (!flow_awaits_answer(flow) || flow->flags & FLOW_COUNTED)
+	if (flow->flags & FLOW_COUNTED)
 		return false;
 	call_note_slow(&scope, flow, waited_ns);
-	if (!rules->timeout_ns && !rules->slow_after_ns && waited_ns >= STALL_NS)
+	if (!allowed_ns && !rules->slow_after_ns && waited_ns >= STALL_NS)
 		scope.endpoint->stalled_s = clock_seconds(now_ns);
-	if (!rules->timeout_ns || waited_ns < rules->timeout_ns || is_bypassed(&scope, flow))
+	if (!allowed_ns || waited_ns < allowed_ns || is_bypassed(&scope, flow))
 		return false;
-	call_count(flow, FAILURE_TIMEOUT, false);
+	result = result_of_silence(&scope, flow);
+	call_count(flow, result, false);
 	flow_release(flow, CALL_SLOTS);
-	return !(rules->flags & RULE_OBSERVE);
+	return !(rules->flags & RULE_OBSERVE) &&
+	       (result == FAILURE_TIMEOUT || result == FAILURE_HELLO_TIMEOUT);
+}
+
+INLINE void visit_query(const struct scope *scope, struct flow *flow, __u32 flow_id)
+{
+	__u64 allowed_ns = call_allowance_ns(scope->rules, flow) ?: DATAGRAM_WAIT_NS;
+
+	visit_call(flow, scope->now_ns);
+	if (call_waited_ns(flow, scope->now_ns) < allowed_ns)
+		flow_schedule(flow, flow_id, scope->now_ns);
+	else
+		flow_retire(flow, flow_id, NO_OUTCOME, scope->now_ns);
+}
+
+/* Whether `cut: all` ends the connection now. HTTP, Redis and DNS are refused in words instead. */
+INLINE bool is_cut_down(const struct scope *scope, const struct flow *flow)
+{
+	enum breaker_state state =
+		gate_state(gate_now(scope->control, scope->rules, scope->endpoint, scope->now_ns));
+	enum protocol protocol = flow->protocol ?: flow->flags & FLOW_PROVEN ? PROTOCOL_HTTP
+					 : expected_protocol(scope) ?: PROTOCOL_OPAQUE;
+
+	return scope->rules->cut == CUT_ALL && !(scope->rules->flags & RULE_OBSERVE) &&
+	       (state == STATE_OPEN || state == STATE_FORCED_OPEN) &&
+	       (protocol > PROTOCOL_DNS || flow->flags & FLOW_UNREAD) &&
+	       !(match_caller(scope, &flow->tuple.ip[CALLER]) & CALLER_EXEMPT);
 }
 
 /* How long the flow may be silent before its ends are asked; 0 if its slots stand in no one's way.
@@ -170,8 +212,11 @@ INLINE enum visit visit_open(const struct scope *scope, struct flow *flow, __u32
 	__s32 silent_s = clock_seconds(scope->now_ns) - heard_s;
 	enum visit visit = VISIT_QUIET;
 
-	if (flow_has_call(flow) && visit_call(flow, flow_id, scope->now_ns)) {
-		bool unanswered = server->reader.state == HTTP_IDLE &&
+	if (is_cut_down(scope, flow))
+		return time_out(scope, flow, flow_id, FAREWELL_RESET);
+	if (flow_has_call(flow) && visit_call(flow, scope->now_ns)) {
+		bool unanswered = flow->protocol <= PROTOCOL_HTTP && flow->flags & FLOW_PROVEN &&
+				  server->reader.state == READER_IDLE &&
 				  server->reader.at == server->next && flow->pending == 1;
 
 		return time_out(scope, flow, flow_id,
@@ -180,7 +225,8 @@ INLINE enum visit visit_open(const struct scope *scope, struct flow *flow, __u32
 	patience = patience_s(scope, flow);
 	if (silent_s < (__s32)(patience ?: IDLE_S)) {
 		flow->prompts = 0;
-	} else if (flow->prompts < MAX_PROMPTS && (patience || flow_has_call(flow))) {
+	} else if (flow->prompts < MAX_PROMPTS &&
+		   (patience || flow_has_call(flow) || scope->rules->cut == CUT_ALL)) {
 		flow->prompts++;
 		visit = VISIT_PROMPT;
 	} else {
@@ -214,6 +260,9 @@ FUNCTION visit(struct flow *flow, __u32 flow_id)
 		return visit_handshake(&scope, flow, flow_id);
 	case PHASE_OPEN:
 		return visit_open(&scope, flow, flow_id);
+	case PHASE_QUERY:
+		visit_query(&scope, flow, flow_id);
+		return VISIT_QUIET;
 	case PHASE_DATAGRAMS:
 		udp_sweep(&scope, flow, flow_id);
 		return VISIT_QUIET;
@@ -238,7 +287,8 @@ FUNCTION write_prompt(struct __sk_buff *skb, const struct flow *flow)
 	job.packet.ipv6 = !ip_is_ipv4(&flow->tuple.ip[SERVER]);
 	job.packet.ip_at = flow->link.header_len;
 	job.packet.transport_at = job.packet.ip_at + ip_header_len(&job.packet);
-	if (write_segment(skb, &job, flow->link.sender == CALLER ? SERVER : CALLER, SCRATCH_PROMPT))
+	if (write_segment(skb, &job, flow->link.sender == CALLER ? SERVER : CALLER, SCRATCH_PROMPT,
+			  NULL))
 		return SWEEP_DONE;
 	skb->cb[0] = flow->link.ifindex;
 	return flow->link.ifindex == LOOPBACK_IFINDEX ? SWEEP_SEND_IP : SWEEP_SEND_FRAME;

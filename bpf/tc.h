@@ -67,7 +67,6 @@ FUNCTION read_unreachable(struct __sk_buff *skb, struct job *job)
 	struct control *control = control_at(0);
 	__u32 at, ethertype;
 	struct scope scope;
-	struct flow *flow;
 	bool closed_port;
 	__u8 code;
 
@@ -84,24 +83,20 @@ FUNCTION read_unreachable(struct __sk_buff *skb, struct job *job)
 		return TC_ACT_UNSPEC;
 	job->endpoint_id = match_exact(control, &job->packet.tuple, SERVER);
 	if (!scope_open(&scope, job->endpoint_id) ||
-	    skb->tc_index == judged_mark(control, job->endpoint_id) ||
-	    flow_open(job) != FLOW_LOCKED)
+	    skb->tc_index == judged_mark(control, job->endpoint_id))
 		return TC_ACT_UNSPEC;
-	flow = flow_at(job->flow_id);
-	if (!flow)
-		return TC_ACT_UNSPEC;
-	if (job->packet.tuple.transport == IPPROTO_TCP)
-		tcp_unreachable(&scope, job, flow);
-	else if (closed_port)
-		udp_outcome(&scope, flow, FAILURE_PORT_UNREACHABLE);
-	flow_unlock(flow);
-	skb->tc_index = judged_mark(control, job->endpoint_id);
+	if (job->packet.tuple.transport == IPPROTO_UDP && closed_port)
+		udp_answered(skb, job, true);
+	else if (job->packet.tuple.transport == IPPROTO_TCP && flow_open(job) == FLOW_LOCKED)
+		tcp_unreachable(&scope, job);
+	flow_close_job(job);
+	if (job->flow_id != NO_FLOW)
+		skb->tc_index = judged_mark(control, job->endpoint_id);
 	return TC_ACT_UNSPEC;
 }
 
 /* The stages that need no flow: packet and byte rates, and all of a datagram's. */
-INLINE enum action judge_packet(const struct __sk_buff *skb, const struct scope *scope,
-				struct job *job)
+INLINE enum action judge_packet(struct __sk_buff *skb, const struct scope *scope, struct job *job)
 {
 	const struct packet *packet = &job->packet;
 	bool udp = packet->tuple.transport == IPPROTO_UDP;
@@ -112,9 +107,17 @@ INLINE enum action judge_packet(const struct __sk_buff *skb, const struct scope 
 	     (job->caller_is_real && looks_like_prompt(job))))
 		return ACTION_PASS;
 	call_for_packet(&job->call, packet, wire_segments(skb, packet));
+	if (udp && may_be_dns(scope) && packet->payload_len > DNS_HEADER_LEN)
+		udp_recognise(skb, job);
+	if (packet->tuple.is_query)
+		job->call.stages |= STAGE_INFLIGHT | STAGE_SHED;
 	reason = admit(job, MAY_REFUSE);
+	if (reason != REASON_NONE && refusal_is_silent(scope, packet, reason))
+		return ACTION_DROP;
 	if (reason != REASON_NONE)
-		return refusal_is_silent(scope, packet, reason) ? ACTION_DROP : ACTION_UNREACHABLE;
+		return packet->tuple.is_query ? ACTION_REFUSE_QUERY
+		       : is_service(scope)    ? ACTION_DROP
+					      : ACTION_UNREACHABLE;
 	if (udp && !job->call.shadow && !caller_is_outside(scope, job->call.classes))
 		count_admitted(scope, job->call.cost[METER_CALLS]);
 	/* A TCP header split over fragments hides its flags, and has no honest use (RFC 1858). */
@@ -125,23 +128,23 @@ INLINE enum action judge_packet(const struct __sk_buff *skb, const struct scope 
 	return ACTION_PASS;
 }
 
-INLINE enum action follow_datagram(const struct scope *scope, struct job *job)
+INLINE enum action follow_datagram(struct __sk_buff *skb, const struct scope *scope,
+				   struct job *job)
 {
-	struct flow *flow;
-
-	if ((is_service(scope) && !(scope->rules->flags & RULE_BREAKER)) ||
-	    (job->sender == CALLER && caller_is_outside(scope, job->call.classes)))
+	/* A service's datagrams may be forged, so they get flows only where a setting needs them,
+	 * and a few queries do until an answer has shown that it speaks DNS. */
+	if (is_service(scope) && !(scope->rules->flags & RULE_BREAKER) &&
+	    (expected_protocol(scope) || (job->sender == CALLER && !job->packet.tuple.is_query)) &&
+	    !(scope->rules->max_inflight | scope->rules->shed_above) && !sees_turns(scope))
 		return ACTION_PASS;
-	if (flow_open(job) == FLOW_BUSY) {
-		slots_return(scope->circuit, scope->endpoint, job->call.slots, NO_CLIENT,
-			     job->call.generation);
+	if (job->sender == SERVER)
+		return udp_answered(skb, job, false);
+	if (caller_is_outside(scope, job->call.classes))
 		return ACTION_PASS;
-	}
-	if (job->sender == CALLER)
+	if (flow_open(job) != FLOW_BUSY)
 		return udp_sent(job);
-	flow = flow_at(job->flow_id);
-	if (flow)
-		udp_outcome(scope, flow, FAILURE_NONE);
+	slots_return(scope->circuit, scope->endpoint, job->call.slots, NO_CLIENT,
+		     job->call.generation);
 	return ACTION_PASS;
 }
 
@@ -160,7 +163,7 @@ INLINE int run_job(struct __sk_buff *skb, struct job *job)
 		action = judge_packet(skb, &scope, job);
 	}
 	if (action == ACTION_PASS && job->packet.tuple.transport == IPPROTO_UDP)
-		action = follow_datagram(&scope, job);
+		action = follow_datagram(skb, &scope, job);
 	else if (action == ACTION_PASS && !job->packet.cut)
 		/* Dropping costs TCP a retransmission; passing might deliver what was refused. */
 		action = flow_open(job) == FLOW_BUSY ? ACTION_DROP : tcp_packet(skb, job);

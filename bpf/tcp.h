@@ -37,15 +37,17 @@ INLINE __u32 result_of_hanging_up(const struct scope *scope, const struct packet
 	enum failure failure = packet->flags & TCP_RST ? FAILURE_RESET : FAILURE_CLOSED;
 	bool fresh = !(flow->flags & FLOW_REUSED);
 
-	if (server->reader.at != at || server->reader.state == HTTP_LOST ||
-	    server->reader.state > HTTP_STATUS || flow->flags & FLOW_PIPELINED)
+	if (server->reader.at != at || server->reader.state == READER_LOST ||
+	    flow->flags & (FLOW_PIPELINED | FLOW_PATIENT))
 		return NO_OUTCOME;
+	if (flow->flags & FLOW_HELLO)
+		return request_is_whole(flow) ? FAILURE_HELLO_CLOSED : NO_OUTCOME;
 	if (flow->flags & FLOW_OPENING && fresh && sees_requests(scope))
 		return failure;
-	if (!(flow->flags & FLOW_HTTP))
+	if (!(flow->flags & FLOW_PROVEN) || protocol_takes_turns(flow->protocol))
 		return failure == FAILURE_RESET ? NO_OUTCOME
 						: call_result_of_connecting(scope, flow);
-	if (!flow->pending || caller->reader.state > HTTP_IDLE)
+	if (!flow->pending || !request_is_whole(flow))
 		return NO_OUTCOME;
 	/* A server may close an idle connection just as a request is on its way. */
 	return fresh || (packet->flags & TCP_ACK && packet->ack == caller->next) ? failure
@@ -91,13 +93,15 @@ FUNCTION tcp_finish(struct job *job, struct flow *flow)
 		if (flow_has_call(flow))
 			call_count(flow, call_result_of_connecting(&scope, flow), false);
 		flow_release(flow, CALL_SLOTS);
-		if (!(flow->flags & FLOW_HTTP) || !flow->pending)
+		if (!(flow->flags & FLOW_PROVEN) || !flow->pending ||
+		    protocol_takes_turns(flow->protocol))
 			call_end(flow, NO_OUTCOME);
 	} else if (flow->flags & FLOW_OPENING) {
-		/* A failure only if a request now follows on a new connection. */
-		if (flow->flags & FLOW_REUSED)
-			call_end(flow, NO_OUTCOME);
-	} else if (server->reader.state == HTTP_LOST || !seq_before(server->reader.at, at)) {
+		/* A failure only if a request now follows on a new connection, or a greeting was
+		 * due. */
+		if (flow->flags & FLOW_REUSED || flow_awaits_answer(&scope, flow))
+			call_end(flow, flow->flags & FLOW_REUSED ? NO_OUTCOME : FAILURE_CLOSED);
+	} else if (server->reader.state == READER_LOST || !seq_before(server->reader.at, at)) {
 		call_end(flow, result_of_hanging_up(&scope, &job->packet, flow, at));
 	}
 	return flow_schedule(flow, job->flow_id, scope.now_ns);
@@ -110,7 +114,7 @@ FUNCTION tcp_lost(struct job *job, struct flow *flow)
 
 	if (!job || !flow || !scope_open(&scope, job->endpoint_id))
 		return 0;
-	side_of(flow, !job->sender)->reader.state = HTTP_LOST;
+	side_of(flow, !job->sender)->reader.state = READER_LOST;
 	flow->flags &= ~FLOW_WAITING;
 	if (job->sender == SERVER || !flow_has_call(flow))
 		return 0;
@@ -146,7 +150,7 @@ FUNCTION tcp_acknowledge(struct job *job, struct flow *flow)
 	sender->window = job->packet.window;
 	if (seq_before(receiver->next, ack))
 		receiver->next = ack;
-	if (flow->flags & FLOW_OPAQUE && !flow->unheard)
+	if (flow->flags & FLOW_UNREAD && !flow->unheard)
 		return 0;
 
 	if (UNLIKELY(flow->unheard) && job->sender == CALLER && ack == receiver->next) {
@@ -156,8 +160,8 @@ FUNCTION tcp_acknowledge(struct job *job, struct flow *flow)
 		flow->unheard = 0;
 	}
 	ack -= receiver->finished;
-	http_skip_body(&receiver->reader, ack);
-	if (UNLIKELY(seq_before(receiver->reader.at, ack)) && receiver->reader.state != HTTP_LOST)
+	reader_coast(&receiver->reader, ack);
+	if (UNLIKELY(seq_before(receiver->reader.at, ack)) && receiver->reader.state != READER_LOST)
 		tcp_lost(job, flow);
 	return 0;
 }
@@ -191,7 +195,7 @@ INLINE enum action tcp_open_packet(struct __sk_buff *skb, struct job *job, struc
 	tcp_acknowledge(job, flow);
 	if (UNLIKELY((flow->flags & (FLOW_REAL | FLOW_SEATED)) == FLOW_REAL) && !flow_is_over(flow))
 		tcp_seat(job, flow);
-	if (packet->payload_len && !(flow->flags & FLOW_OPAQUE))
+	if (packet->payload_len && !(flow->flags & FLOW_UNREAD))
 		action = job->sender == CALLER ? request_read(skb, job, flow)
 					       : answer_read(skb, job, flow);
 	if (action != ACTION_PASS)
@@ -265,9 +269,11 @@ FUNCTION tcp_packet(struct __sk_buff *skb, struct job *job)
 }
 
 /* An ICMP error quotes the job's packet. */
-INLINE void tcp_unreachable(const struct scope *scope, const struct job *job, struct flow *flow)
+INLINE void tcp_unreachable(const struct scope *scope, const struct job *job)
 {
-	if (flow->phase != PHASE_HANDSHAKE || job->packet.seq != flow->first_seq)
+	struct flow *flow = flow_at(job->flow_id);
+
+	if (!flow || flow->phase != PHASE_HANDSHAKE || job->packet.seq != flow->first_seq)
 		return;
 	flow_retire(flow, job->flow_id, FAILURE_UNREACHABLE, scope->now_ns + 10 * SECOND_NS);
 	flow->phase = PHASE_CLOSED;

@@ -193,7 +193,7 @@ static void a_full_flow_table_refuses_nothing_and_keeps_the_circuits_bucket(void
 	const unsigned allowed = 2 * DEFAULT_FLOWS;
 	struct talk talk;
 
-	upstream("connect-rate=1/min connect-burst=80000");
+	upstream("connect-rate=1/min connect-burst=65536");
 	for (uint32_t source = 0; source < allowed; source++) {
 		talk = talk_from(source);
 		assert_int_equal(send_packet(&talk, CALLER, SYN, ""), PASSED);

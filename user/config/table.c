@@ -19,9 +19,9 @@
 
 /* clang-format off */
 const struct setting circuit_table[] = {
-	{"protocol", &type_choice, AT(protocol), "auto", CHOICES("auto", "http", "tls", "opaque"),
-	 .help = "What the server speaks. auto reads the first bytes; with tls and opaque, only "
-		 "connections are judged",
+	{"protocol", &type_choice, AT(protocol), "auto",
+	 CHOICES("auto", "http", "redis", "dns", "postgres", "mysql", "tls", "opaque"),
+	 .help = "What the server speaks; auto reads the first bytes",
 	 .heading = "Scope"},
 	{"mode", &type_choice, AT(mode), "enforce", CHOICES("enforce", "observe"),
 	 .help = "observe decides and counts everything, and refuses nothing"},
@@ -102,7 +102,7 @@ const struct setting circuit_table[] = {
 	 .help = "Calls that the window must hold before those shares count",
 	 .flags = NEEDS_BREAKER},
 	{"slow-after", &type_time, AT(slow_after_ns), NULL, "1ms", "1d",
-	 .help = "A request is slow once it has waited this long", .flags = NEEDS_REQUESTS},
+	 .help = "A request is slow once it has waited this long"},
 	{"slow-rate", &type_share, AT(slow_rate), "50%", SHARES,
 	 .help = "Open when this share of the window's calls are slow",
 	 .refines = "slow-after", .flags = NEEDS_BREAKER | CAN_BE_OFF},
@@ -124,13 +124,16 @@ const struct setting circuit_table[] = {
 	{"max-open", &type_share, AT(max_open), "100%", SHARES,
 	 .help = "The share of the circuit's endpoints that may be open at once",
 	 .flags = NEEDS_BREAKER},
+	{"cut", &type_choice, AT(cut), "auto", CHOICES("auto", "off", "idle", "all"),
+	 .help = "What an open breaker does to established TLS, opaque and SQL connections: idle "
+		 "resets one just before its next request leaves, all resets them at once",
+	 .preset_words = "idle where it sees turns, else off", .flags = NEEDS_TCP | CAN_BE_OFF},
 
 	{"connect-timeout", &type_time, AT(connect_timeout_ns), "3.5s", "1ms", "10min",
 	 .help = "An unanswered handshake fails after this long, and its caller is released",
 	 .flags = NEEDS_TCP | CAN_BE_OFF, .heading = "Timeouts"},
 	{"timeout", &type_time, AT(timeout_ns), NULL, "1ms", "1d",
-	 .help = "An unanswered request fails after this long, and its caller gets a 504 or a reset",
-	 .flags = NEEDS_REQUESTS},
+	 .help = "An unanswered request fails after this long, and its caller gets a 504 or a reset"},
 	{0},
 };
 

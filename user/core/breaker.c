@@ -38,7 +38,18 @@ static const char *failure_text(uint32_t failure, char text[static FAILURE_TEXT_
 
 	if (failure < FAILURE_COUNT)
 		return words[failure];
-	snprintf(text, FAILURE_TEXT_SIZE, "HTTP %u", failure);
+	if (failure & FAILURE_SQLSTATE) {
+		char code[6] = {0};
+
+		failure -= FAILURE_SQLSTATE;
+		for (int i = 4; i >= 0; i--, failure /= 36)
+			code[i] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"[failure % 36];
+		snprintf(text, FAILURE_TEXT_SIZE, "PostgreSQL error %s", code);
+	} else {
+		snprintf(text, FAILURE_TEXT_SIZE,
+			 failure & FAILURE_MYSQL ? "MySQL error %u" : "HTTP %u",
+			 failure & ~FAILURE_MYSQL);
+	}
 	return text;
 }
 

@@ -87,6 +87,7 @@ struct settings {
 
 	uint64_t connect_timeout_ns;
 	uint64_t timeout_ns;
+	enum cut cut;
 };
 
 /* The agent's own: the top-level keys of the file. */

@@ -64,6 +64,7 @@ void rules_store(struct rules *rules, const struct control *control, enum circui
 		.serial = rules->serial,
 		.flags = flags_of(kind, settings),
 		.protocol = settings->protocol,
+		.cut = settings->cut,
 		.caller_list = caller_list,
 		.hold_after = settings->breaker ? settings->failures : 0,
 		.probes = settings->probes,

@@ -1,0 +1,103 @@
+/* TLS: only the types and sizes of records show. turns.h tells answers from the server's other
+ * records. Sizes here include the header. */
+#pragma once
+
+#include "reader.h"
+
+#define TLS_HEADER_LEN 5
+#define TLS_MAX_RECORD (TLS_HEADER_LEN + 16384 + 2048)
+#define TLS_13_OVERHEAD 22
+#define TLS_12_OVERHEAD 29
+#define HTTP2_PING_LEN 17 /* and no frame that is not a request is longer, as a rule */
+#define TLS_12_MAX_FINISHED 105
+
+enum tls_type {
+	TLS_CHANGE_CIPHER = 20,
+	TLS_ALERT,
+	TLS_HANDSHAKE,
+	TLS_DATA,
+	TLS_HEARTBEAT,
+};
+
+enum tls_state {
+	TLS_HEADER = READER_OWN,
+};
+
+enum tls_flag {
+	TLS_SEALED_RECORDS = 3, /* how many the caller has sent in its handshake */
+	TLS_GREETED = 1 << 2,
+	TLS_CIPHER_CHANGED = 1 << 3,
+	TLS_VERSION_12 = 1 << 4,
+};
+
+INLINE __u8 tls_type(__u64 header)
+{
+	return header;
+}
+
+INLINE __u32 tls_size(__u64 header)
+{
+	return TLS_HEADER_LEN + big16(header, 3);
+}
+
+INLINE bool tls_is_header(__u64 header)
+{
+	return (__u8)(tls_type(header) - TLS_CHANGE_CIPHER) <= TLS_HEARTBEAT - TLS_CHANGE_CIPHER &&
+	       (__u32)big16(header, 1) - 0x0300 <= 4 && tls_size(header) <= TLS_MAX_RECORD;
+}
+
+/* `flags` are those of the caller's reader. */
+INLINE __u32 tls_ping_size(__u8 flags)
+{
+	return HTTP2_PING_LEN + (flags & TLS_VERSION_12 ? TLS_12_OVERHEAD : TLS_13_OVERHEAD);
+}
+
+INLINE bool tls_recognise(struct sample sample)
+{
+	__u64 word = word_at(sample.bytes);
+
+	return !sample.answer && sample.len >= TLS_HEADER_LEN && tls_is_header(word) &&
+	       tls_type(word) == (sample.fresh ? TLS_HANDSHAKE : TLS_DATA);
+}
+
+/* The handshake ends with the caller's Finished. TLS 1.3 disguises it as data, but its size is
+ * that of a SHA-256 or SHA-384 hash, and only a certificate and a signature come before it. */
+INLINE enum event tls_handshake(struct reader *reader, __u8 type, __u32 size)
+{
+	if (!(reader->flags & TLS_GREETED)) {
+		reader->flags |= TLS_GREETED;
+		return EVENT_HELLO;
+	}
+	if (type == TLS_CHANGE_CIPHER)
+		reader->flags |= TLS_CIPHER_CHANGED;
+	else if (type == TLS_HANDSHAKE && reader->flags & TLS_CIPHER_CHANGED &&
+		 size <= TLS_12_MAX_FINISHED)
+		reader->flags = TLS_VERSION_12;
+	else if (type == TLS_DATA &&
+		 (size == TLS_13_OVERHEAD + 4 + 32 || size == TLS_13_OVERHEAD + 4 + 48 ||
+		  (++reader->flags & TLS_SEALED_RECORDS) == TLS_SEALED_RECORDS))
+		reader->flags = 0;
+	return EVENT_NONE;
+}
+
+INLINE enum event tls_step(struct reader *reader, const __u8 *bytes, __u32 len, bool answer)
+{
+	__u32 size;
+
+	reader->state = TLS_HEADER;
+	if (!reader_gather(reader, word_at(bytes), len, TLS_HEADER_LEN))
+		return EVENT_NONE;
+	if (!tls_is_header(reader->number)) {
+		reader->state = READER_LOST;
+		return EVENT_NONE;
+	}
+	size = tls_size(reader->number);
+	reader_jump(reader, size - TLS_HEADER_LEN, READER_IDLE);
+	if (answer)
+		return EVENT_RECORD;
+	if (reader->flags & READER_FRESH)
+		return tls_handshake(reader, tls_type(reader->number), size);
+	if (tls_type(reader->number) != TLS_DATA || size < tls_ping_size(reader->flags))
+		return EVENT_NONE;
+	return size == tls_ping_size(reader->flags) ? EVENT_PING : EVENT_REQUEST;
+}
