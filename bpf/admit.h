@@ -240,7 +240,7 @@ FUNCTION admit(struct job *job, enum manner manner)
 	if (manner == MAY_REFUSE || call->shadow)
 		count_refusal(&scope, reason, call->client,
 			      reason_is_volume(reason) ? call->cost[METER_PACKETS]
-						       : call->cost[METER_CALLS]);
+						       : call->cost[METER_CALLS] + call->prepaid);
 	if (call->shadow)
 		call->generation = NO_SAY(gate_generation(LOAD(scope.endpoint->gate)));
 	return scope.rules->flags & RULE_OBSERVE ? REASON_NONE : reason;

@@ -105,7 +105,7 @@ struct answer_loop {
 	struct flow *flow;
 };
 
-INLINE long answer_http_event(struct answer_loop *loop, __u32 status)
+INLINE bool answer_http_event(struct answer_loop *loop, __u32 status)
 {
 	enum after_answer after = answer_http(loop->job, loop->flow, status);
 
@@ -119,16 +119,17 @@ INLINE long answer_http_event(struct answer_loop *loop, __u32 status)
 	return after >= STOP_READING;
 }
 
-static long answer_step(__u32 step UNUSED, struct answer_loop *loop)
+/* Returns whether to stop. */
+INLINE bool answer_event(struct answer_loop *loop)
 {
 	int event = scan_step(loop->skb, loop->scan, true);
 	struct scan *scan = loop->scan;
 	struct flow *flow = loop->flow;
 
 	if (LIKELY(event == EVENT_NONE))
-		return 0;
+		return false;
 	if (event == SCAN_OVER)
-		return 1;
+		return true;
 	if (event & EVENT_ANSWER && scan->protocol <= PROTOCOL_HTTP)
 		return answer_http_event(loop, event & ~EVENT_ANSWER);
 	if (event & EVENT_ANSWER || event == EVENT_RECORD) {
@@ -145,9 +146,14 @@ static long answer_step(__u32 step UNUSED, struct answer_loop *loop)
 			       READER_FRESH);
 	} else {
 		scan->events |= 1 << EVENT_TUNNEL;
-		return 1;
+		return true;
 	}
-	return 0;
+	return false;
+}
+
+static long answer_step(__u32 step UNUSED, struct answer_loop *loop)
+{
+	return stop_if(answer_event(loop));
 }
 
 /* The server's bytes are not what the reader expected. On a new connection that makes it opaque,

@@ -128,6 +128,7 @@ FUNCTION connect_syn(struct __sk_buff *skb, struct job *job)
 	}
 	handshake_begin(flow, job->packet.seq);
 	flow->side[CALLER].next = packet_end(&job->packet);
+	flow->side[CALLER].heard_s = clock_seconds(scope.now_ns);
 	flow->flags |= prepaid ? FLOW_PREPAID : 0;
 	flow_receive(flow, job);
 	flow->started_ns = clock_fine_ns(scope.control);

@@ -37,6 +37,7 @@ struct call {
 	__u16 generation;
 	__u8 state;
 	bool shadow;
+	bool prepaid; /* it is one call more than it costs */
 };
 
 /* A generation that is not in force, for calls whose outcomes must decide nothing. */

@@ -13,15 +13,16 @@ struct request_loop {
 	struct scan *scan;
 };
 
-static long request_step(__u32 step UNUSED, struct request_loop *loop)
+/* Returns whether to stop. */
+INLINE bool request_event(struct request_loop *loop)
 {
 	struct scan *scan = loop->scan;
 	int event = scan_step(loop->skb, scan, false);
 
 	if (LIKELY(event == EVENT_NONE))
-		return 0;
+		return false;
 	if (event == SCAN_OVER)
-		return 1;
+		return true;
 	scan->events |= 1 << (event & 31);
 	if (event == EVENT_REQUEST || event == EVENT_HELLO) {
 		scan->requests++;
@@ -32,6 +33,11 @@ static long request_step(__u32 step UNUSED, struct request_loop *loop)
 		reader_restart(&scan->reader, scan->reader.at, READER_FRESH);
 	}
 	return event == EVENT_TUNNEL;
+}
+
+static long request_step(__u32 step UNUSED, struct request_loop *loop)
+{
+	return stop_if(request_event(loop));
 }
 
 /* Reads the segment into the scan. Returns false if a reader that was lost still is. */
@@ -135,8 +141,10 @@ INLINE void call_for_requests(struct call *call, const struct scope *scope, cons
 	const bool cuts = scope->rules->cut == CUT_AUTO ? turn && sees_turns(scope)
 							: scope->rules->cut != CUT_OFF;
 
-	*call = (struct call){.cost[METER_CALLS] = scan->requests, .generation = flow->generation};
-	if ((!prepaid && (first || !turn)) || scan->requests > 1)
+	*call = (struct call){.cost[METER_CALLS] = scan->requests - prepaid,
+			      .prepaid = prepaid,
+			      .generation = flow->generation};
+	if (call->cost[METER_CALLS] && (first || !turn))
 		call->stages |= STAGE_RATE;
 	if (!(turn || protocol_is_sql(scan->protocol)) || cuts || (first && !prepaid))
 		call->stages |= STAGE_BREAKER;
@@ -171,6 +179,7 @@ INLINE bool request_has_answer(const struct scope *scope, const struct flow *flo
 	if (scan->protocol)
 		return scan->protocol <= PROTOCOL_DNS;
 	return scan_saw(scan, EVENT_PROVEN) || flow->flags & FLOW_PROVEN ||
+	       (scan->reader.state == HTTP_TARGET && scan->end - scan->seq > SCAN_WINDOW) ||
 	       (scope->endpoint->protocol == PROTOCOL_HTTP && scan->reader.state != READER_LOST);
 }
 

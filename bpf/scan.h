@@ -140,6 +140,13 @@ FUNCTION scan_step_other(struct scan *scan, bool answer)
 	return SCAN_OVER;
 }
 
+/* Linux 6.1 must see for itself that a loop's callback returns 0 or 1. */
+INLINE long stop_if(long stop)
+{
+	OPAQUE(stop);
+	return stop & 1;
+}
+
 /* One step of the reader. Returns its event, or SCAN_OVER. */
 INLINE int scan_step(struct __sk_buff *skb, struct scan *scan, bool answer)
 {

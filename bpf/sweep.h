@@ -136,6 +136,9 @@ FUNCTION visit_call(struct flow *flow, __u64 now_ns)
 	waited_ns = call_waited_ns(flow, now_ns);
 	allowed_ns = call_allowance_ns(rules, flow);
 	visit_probe(&scope, flow, waited_ns, allowed_ns);
+	/* The caller has yet to get the SYN-ACK. */
+	if (flow->flags & FLOW_OPENING && !(flow->flags & FLOW_REAL) && flow->side[SERVER].heard_s)
+		return false;
 	if (!flow_awaits_answer(&scope, flow)) {
 		if ((!flow->pending || !(flow->flags & FLOW_PROVEN)) &&
 		    waited_ns >= SETTLE_NS - 8 * scope.control->tick_ns)

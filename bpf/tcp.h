@@ -143,8 +143,13 @@ FUNCTION tcp_acknowledge(struct job *job, struct flow *flow)
 		/* All that a service sends is seen, so this acknowledges nothing real. */
 		if (is_service(&scope) && seq_before(receiver->next, ack))
 			return 0;
-		if (ack == receiver->next)
+		if (UNLIKELY(!(flow->flags & FLOW_REAL)) && ack == receiver->next) {
 			flow->flags |= FLOW_REAL;
+			/* The SYN-ACK may have been lost on its way, so the connection starts now.
+			 */
+			if (flow->flags & FLOW_OPENING && flow->started_ns < scope.now_ns)
+				flow->started_ns = scope.now_ns;
+		}
 	}
 	sender->ack = ack;
 	sender->window = job->packet.window;

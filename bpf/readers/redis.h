@@ -108,24 +108,21 @@ INLINE void redis_end_figure(struct reader *reader)
 
 INLINE void redis_figure(struct reader *reader, __u64 word, __u32 len)
 {
-	UNROLLED
-	for (__u32 i = 0; i < 4 && i < len; i++, word >>= 8) {
-		__u8 byte = word, digit = byte - '0';
+	__u8 byte = word, digit = byte - '0';
 
-		reader->at++;
-		if (byte == '\n') {
-			redis_end_figure(reader);
-			return;
-		}
-		if (digit <= 9 && (__u32)reader->number < 1U << 27)
-			reader->number += 9ULL * (__u32)reader->number + digit;
-		else if (byte == '-')
-			reader->flags |= REDIS_NULL;
-		else if (byte != '\r')
-			reader->state = READER_LOST;
-		if (reader->state == READER_LOST)
-			return;
+	reader->at++;
+	if (digit <= 9 && (__u32)reader->number < 1U << 27)
+		reader->number += 9ULL * (__u32)reader->number + digit;
+	else if (byte == '-')
+		reader->flags |= REDIS_NULL;
+	else if (byte != '\r' && byte != '\n')
+		reader->state = READER_LOST;
+	if (digit <= 9 && len >= 3 && STARTS_WITH(word >> 8, "\r\n")) {
+		reader->at += 2;
+		byte = '\n';
 	}
+	if (byte == '\n' && reader->state != READER_LOST)
+		redis_end_figure(reader);
 }
 
 INLINE void redis_item(struct reader *reader, __u8 type)
