@@ -36,8 +36,8 @@ def tcx_ids(host, device, hook):
 
 def program_name(program_id):
     shown = subprocess.run(["bpftool", "--json", "prog", "show", "id", str(program_id)],
-                           capture_output=True, check=True)
-    return json.loads(shown.stdout)["name"]
+                           capture_output=True)
+    return json.loads(shown.stdout).get("name", "one that has just gone")
 
 
 def programs(host, device="eth0"):

@@ -7,6 +7,7 @@ from clients import REFUSED, call
 from hooks import SHUNT_ALL, SHUNT_TC, pins, programs
 from lab import wait_for
 from layouts import add_addresses
+from operations import config_file
 
 
 def bpftool(*arguments):
@@ -126,3 +127,17 @@ def test_pins_of_a_namespace_that_is_gone_are_replaced(lab, net, upstream):
     crashed.start(f"--upstream api={upstream.address}")
     assert "from another network namespace" in crashed.log()
     assert programs(net.local) == SHUNT_TC
+
+
+def test_list_of_callers_near_the_limit_can_be_replaced_again_and_again(lab, net, agent, upstream):
+    def write(round, *extra):
+        listed = [f"10.{round}.{n // 256}.{n % 256}" for n in range(60000)]
+        return config_file(lab, {"api": {"targets": upstream.target, "exempt": [*listed, *extra]}})
+
+    agent.start(f"-c {write(0)}").run("trip api")
+    agent.kill()
+    agent.start(f"-c {write(1)}")
+    for round in 2, 3:
+        write(round, net.local.ip())
+        agent.run("reload")
+    assert call(net.local, upstream.address) == 200

@@ -47,7 +47,7 @@ def test_devices_change_with_the_circuits(net, agent):
     assert set(attached(agent)) == {"lo", "eth0"}
     agent.run("remove api")
     assert set(attached(agent)) == {"lo"}
-    assert programs(net.local) == {}
+    wait_for(lambda: programs(net.local) == {}, "the programs to go")
 
 
 def test_dropping_for_an_upstream_adds_the_gateways_other_side(lab, gateway):
@@ -89,7 +89,7 @@ def test_glob_waits_for_its_devices(net, agent):
     wait_for_devices(agent, "wan0")
     net.local.configure("link set wan0 down", "link set wan0 name old0")
     wait_for_devices(agent)
-    assert programs(net.local, "old0") == {}
+    wait_for(lambda: programs(net.local, "old0") == {}, "the programs to go")
 
 
 @pytest.mark.parametrize("tc", ["tcx", "clsact"])

@@ -250,6 +250,18 @@ void attachment_detach(struct attachment *attachment, struct attacher *attacher)
 	detach_tc(attachment, attacher);
 }
 
+void attachment_detach_soon(struct attachment *attachment, struct attacher *attacher)
+{
+	detach_xdp(attachment, attacher);
+	if (!attacher->tcx) {
+		detach_tc(attachment, attacher);
+		return;
+	}
+	for (int hook = HOOK_EGRESS; hook >= HOOK_INGRESS; hook--)
+		link_destroy_soon(&attacher->pins, attachment->device.index, hook,
+				  &attachment->links[hook]);
+}
+
 void attachment_abandon(struct attachment *attachment)
 {
 	for (enum hook hook = 0; hook < HOOK_COUNT; hook++)

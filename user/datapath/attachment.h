@@ -35,6 +35,8 @@ void attachment_init(struct attachment *attachment, const struct device *device)
 void attachment_update(struct attachment *attachment, struct attacher *attacher,
 		       const struct device *device, const struct choice *choice);
 void attachment_detach(struct attachment *attachment, struct attacher *attacher);
+/* The same without waiting, which over hundreds of devices would stall the daemon for seconds. */
+void attachment_detach_soon(struct attachment *attachment, struct attacher *attacher);
 /* Lets go without detaching what is pinned. */
 void attachment_abandon(struct attachment *attachment);
 

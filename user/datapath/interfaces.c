@@ -140,7 +140,7 @@ static void drop_attachment(struct interfaces *interfaces, struct attachment *at
 {
 	bool gone = !network_device(&interfaces->network, attachment->device.index);
 
-	attachment_detach(attachment, &interfaces->attacher);
+	attachment_detach_soon(attachment, &interfaces->attacher);
 	log_info("%s: detached, as %s", attachment->device.label,
 		 gone ? "the device is gone" : "no target needs it");
 	if (gone)

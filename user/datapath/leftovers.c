@@ -75,18 +75,27 @@ static char *circuit_name(const struct report *report, const struct endpoint *en
 	return name;
 }
 
-/* The meters' bits are in the order of the reasons. */
+static void say_limit(struct report *report, const char *name, enum reason reason,
+		      const struct limit *limit)
+{
+	double rate = SECOND_NS / ((double)limit->token_ns + limit->token_fraction / 0x1p32);
+	const char *unit = (int)reason % METER_COUNT == METER_BYTES ? "B" : "";
+
+	if (rate >= 1000)
+		say(report, "%s: %s %.0f%s/s", name, reason_names[reason], rate, unit);
+	else
+		say(report, "%s: %s %.4g%s/%s", name, reason_names[reason],
+		    rate < 1 ? 60 * rate : rate, unit, rate < 1 ? "min" : "s");
+}
+
 static void say_limits(struct report *report, const char *name, const struct rules *rules)
 {
-	for (int bit = 0; bit < 2 * METER_COUNT; bit++) {
-		const struct limit *limit = bit < METER_COUNT
-						    ? &rules->limits[bit]
-						    : &rules->client_limits[bit - METER_COUNT];
-		double token_ns = (double)limit->token_ns + limit->token_fraction / 0x1p32;
-
-		if (rules->meters & 1 << bit)
-			say(report, "%s: %s %.6g%s/s", name, reason_names[bit],
-			    SECOND_NS / token_ns, bit % METER_COUNT == METER_BYTES ? "B" : "");
+	for (int meter = 0; meter < METER_COUNT; meter++) {
+		if (rules->meters & RULE_METER(meter))
+			say_limit(report, name, REASON_RATE + meter, &rules->limits[meter]);
+		if (rules->meters & RULE_CLIENT_METER(meter))
+			say_limit(report, name, REASON_CLIENT_RATE + meter,
+				  &rules->client_limits[meter]);
 	}
 }
 

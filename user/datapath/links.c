@@ -116,15 +116,23 @@ int link_create(const struct pins *pins, uint32_t device, enum hook hook, int pr
 	return fd;
 }
 
-void link_destroy(const struct pins *pins, uint32_t device, enum hook hook, int *fd)
+void link_destroy_soon(const struct pins *pins, uint32_t device, enum hook hook, int *fd)
 {
-	AUTO_CLOSE int link = *fd >= 0 ? take_fd(fd) : open_pinned(pins, device, hook);
 	struct link_name name = name_of(device, hook);
 
-	/* Unpinning alone would detach it some time later. */
-	if (link >= 0)
-		bpf_link_detach(link);
+	/* In this order the pin is the last holder, and close() does not wait. */
+	cleanup_close(fd);
+	*fd = -1;
 	pins_remove(pins, name.text);
+}
+
+void link_destroy(const struct pins *pins, uint32_t device, enum hook hook, int *fd)
+{
+	if (*fd < 0)
+		*fd = open_pinned(pins, device, hook);
+	if (*fd >= 0)
+		bpf_link_detach(*fd);
+	link_destroy_soon(pins, device, hook, fd);
 }
 
 static int set_xdp(struct netlink *netlink, uint32_t device, int program, int expected,

@@ -26,6 +26,8 @@ int link_create(const struct pins *pins, uint32_t device, enum hook hook, int pr
 		uint32_t xdp_flags);
 /* Detaches the link in `*fd`, or else the pinned one, if there is any. */
 void link_destroy(const struct pins *pins, uint32_t device, enum hook hook, int *fd);
+/* Leaves that to the kernel, which takes some 10 ms over each TCX link. */
+void link_destroy_soon(const struct pins *pins, uint32_t device, enum hook hook, int *fd);
 
 /* Puts in netlink->refusal the reason why link_create() failed with `code` on HOOK_XDP. */
 void link_explain_xdp(struct netlink *netlink, uint32_t device, int program, uint32_t xdp_flags,
