@@ -1,6 +1,7 @@
 /* The commands, their flags and the flags' choices, as shell variables for completion. */
 #include <string.h>
 
+#include "base/unused.h"
 #include "parts.h"
 
 /* `help` is for the shells that show it. */
@@ -50,9 +51,8 @@ static void print_tables(word_printer *print)
 	puts("\t)");
 }
 
-static void print_bare(const char *dashes, const char *word, const char *help)
+static void print_bare(const char *dashes, const char *word, UNUSED const char *help)
 {
-	(void)help;
 	printf("%s%s ", dashes, word);
 }
 

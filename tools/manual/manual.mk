@@ -4,7 +4,7 @@ GENERATED_DOCS := docs/commands.md docs/settings.md
 SHARE := $(addprefix $(BUILD)/share/,man/man8/shunt.8 man/man5/shunt.yaml.5 \
 	bash-completion/completions/shunt zsh/vendor-completions/_shunt shunt/shunt.yaml)
 
-.PHONY: share docs
+.PHONY: share docs picture
 
 share: $(SHARE) ## build the manual pages, completion and example file
 
@@ -25,5 +25,9 @@ docs: $(GENERATE) ## bring the docs' tables of commands and settings up to date
 	for page in $(GENERATED_DOCS); do \
 		$(GENERATE) < $$page > $(BUILD)/page.md && cp $(BUILD)/page.md $$page || exit; \
 	done
+
+picture: $(BUILD)/shunt ## capture docs/top.svg again (root)
+	SHUNT=$(abspath $<) PYTHONPATH=tools $(PYTHON) -B tools/manual/picture.py > $(BUILD)/top.svg
+	cp $(BUILD)/top.svg docs/top.svg
 
 test-e2e: share

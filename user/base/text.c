@@ -2,11 +2,15 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <limits.h>
+#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <wchar.h>
+#include <wctype.h>
 
 #include "base/memory.h"
 
@@ -39,19 +43,41 @@ char *text_printf(const char *format, ...)
 	return must(text);
 }
 
+/* The bytes of the first character, if it is printable ASCII or a letter in UTF-8; or else 0.
+ * Other characters are escaped: a no-break space or a curly quote is often the mistake itself. */
+static size_t legible_length(const char *text)
+{
+	static locale_t utf8;
+	mbstate_t state = {0};
+	wchar_t character;
+	locale_t before;
+	size_t length;
+
+	if (isascii(*text))
+		return *text >= ' ' && *text <= '~';
+	if (!utf8)
+		utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+	before = uselocale(utf8);
+	length = mbrtowc(&character, text, strnlen(text, MB_LEN_MAX), &state);
+	if (length > MB_LEN_MAX || !iswalnum(character))
+		length = 0;
+	uselocale(before);
+	return length;
+}
+
 void text_escape(const char *text, char *escaped, size_t size)
 {
 	size_t used = 0;
 
-	for (; *text; text++) {
-		bool printable = *text >= ' ' && *text <= '~';
+	while (*text) {
+		size_t length = legible_length(text);
 
-		if (used + (printable ? 1 : strlen("\\xNN")) >= size)
+		if (used + (length ? length : strlen("\\xNN")) >= size)
 			break;
-		if (printable)
-			escaped[used++] = *text;
-		else
-			used += snprintf(escaped + used, size - used, "\\x%02x", (uint8_t)*text);
+		if (!length)
+			used += snprintf(escaped + used, size - used, "\\x%02x", (uint8_t)*text++);
+		for (; length; length--)
+			escaped[used++] = *text++;
 	}
 	escaped[used] = '\0';
 }

@@ -20,7 +20,7 @@ bool text_to_number(const char *text, uint32_t max, uint32_t *number);
 /* The caller frees the result. */
 char *text_printf(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Copies `text`, with each byte that is not printable ASCII as \xNN. */
+/* Copies `text`, with all but printable ASCII and UTF-8 letters written as \xNN. */
 void text_escape(const char *text, char *escaped, size_t size);
 
 /* A time to two or three digits: "250us", "4.2s", "3h". Returns `text`. */

@@ -113,7 +113,7 @@ static int take_circuit(struct invocation *invocation, const struct flag *flag, 
 static int take_option(struct invocation *invocation, enum option_id option,
 		       const struct flag *flag, struct error *error)
 {
-	if (option == OPTION_UPSTREAM || option == OPTION_SERVICE)
+	if (flag->value && (option == OPTION_UPSTREAM || option == OPTION_SERVICE))
 		return take_circuit(invocation, flag, error);
 	if (flag->value && !cli_options[option].placeholder)
 		return error_set(error, -EINVAL, "--%s takes no value; remove \"%.80s\"",

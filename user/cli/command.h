@@ -72,7 +72,7 @@ extern const struct cli_option cli_options[OPTION_COUNT];
 extern const struct cli_command commands[];
 
 #define FOR_EACH_COMMAND(command) \
-	for (const struct cli_command *command = commands; (command)->name; (command)++)
+	for (const struct cli_command *(command) = commands; (command)->name; (command)++)
 
 /* NULL if there is none. */
 const struct cli_command *command_find(const char *name);

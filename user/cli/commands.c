@@ -126,8 +126,8 @@ int command_unknown(const char *name, struct error *error)
 
 	FOR_EACH_COMMAND(command)
 		suggestion_offer(&suggestion, command->name);
-	error_set(error, -EINVAL, "unknown command \"%.80s\"", name);
-	return suggestion_append(&suggestion, "`shunt --help` lists them", -EINVAL, error);
+	error_set(error, -EINVAL, "unknown command or circuit \"%.80s\"", name);
+	return suggestion_append(&suggestion, "`shunt --help` lists the commands", -EINVAL, error);
 }
 
 bool command_takes(const struct cli_command *command, enum option_id option)

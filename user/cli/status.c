@@ -272,9 +272,7 @@ int cli_status(const struct invocation *invocation, struct error *error)
 			  : show(instance, name, error);
 
 	/* `shunt stauts` asks for a circuit of that name. */
-	if (name && invocation->command_implied && (err == -ENOTCONN || err == -EREMOTEIO)) {
-		command_unknown(name, error);
-		return error_prefix(error, -EINVAL, "no such circuit is running, and ");
-	}
+	if (name && invocation->command_implied && (err == -ENOTCONN || err == -EREMOTEIO))
+		return command_unknown(name, error);
 	return err == -ENOTCONN ? report_leftovers(invocation, error) : err;
 }

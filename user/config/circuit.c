@@ -36,12 +36,13 @@ int circuit_config_new(enum circuit_kind kind, const char *name, struct circuit_
 		       struct error *error)
 {
 	if (!text_only(name, TEXT_ALNUM "-_.") || !strspn(name, TEXT_ALNUM) ||
-	    strlen(name) >= CIRCUIT_NAME_SIZE)
-		return error_set(
-			error, -EINVAL,
-			"bad %s name \"%.80s\"; use up to %d letters, digits, dots, - and _, "
-			"starting with a letter or digit",
-			circuit_kind_name(kind), name, CIRCUIT_NAME_SIZE - 1);
+	    strlen(name) >= CIRCUIT_NAME_SIZE) {
+		error_set(error, -EINVAL,
+			  "bad %s name \"%.80s\"; use up to %d letters, digits, dots, - and _, "
+			  "starting with a letter or digit",
+			  circuit_kind_name(kind), name, CIRCUIT_NAME_SIZE - 1);
+		return -EINVAL;
+	}
 	*circuit = allocate(kind, name);
 	return 0;
 }
@@ -269,7 +270,8 @@ int circuit_config_change(const struct circuit_config *old, const json_t *change
 		return -EINVAL;
 	/* Turning a rate off takes its burst along. */
 	FOR_EACH_SETTING(setting, circuit_table)
-		if (setting->refines && !json_object_get(circuit->given, setting->refines) &&
+		if (setting->refines && json_object_get(changes, setting->refines) &&
+		    !json_object_get(circuit->given, setting->refines) &&
 		    !json_object_get(changes, setting->key))
 			json_object_del(circuit->given, setting->key);
 	if (circuit_config_finish(circuit, &culprit, error))

@@ -86,6 +86,11 @@ static int syntax_error(const char *path, const struct source *source, const yam
 		error_set(error, -EINVAL, "%s; save the file as UTF-8 text", problem);
 		return blame_mark(path, mark_at(source, parser->problem_offset), error);
 	}
+	if (strstr(problem, "expected ':'")) {
+		error_set(error, -EINVAL,
+			  "expected \"key: value\", with a plain space after the colon");
+		return blame_mark(path, parser->context_mark, error);
+	}
 	if (strstr(problem, "tab") || strstr(problem, "cannot start any token"))
 		remedy =
 			"indent with spaces, not tabs, and quote a value that starts with a symbol";

@@ -150,6 +150,11 @@ static int load_circuit(struct loader *loader, enum circuit_kind kind, const str
 
 	if (circuit_config_new(kind, named->key, &circuit, loader->error))
 		return blame(loader, named->key_node);
+	if (node_text(named->value) && setting_find(circuit_table, named->key)) {
+		error_set(loader->error, -EINVAL,
+			  "%s is a setting; indent it under a circuit's name", named->key);
+		return blame(loader, named->key_node);
+	}
 	if (read_entries(
 		    loader, named->value,
 		    "\"targets: [...]\" and \"key: value\" lines, indented under the circuit's name",

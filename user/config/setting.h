@@ -53,7 +53,7 @@ struct setting {
 extern const struct setting circuit_table[], agent_table[];
 
 #define FOR_EACH_SETTING(setting, table) \
-	for (const struct setting *setting = (table); (setting)->key; (setting)++)
+	for (const struct setting *(setting) = (table); (setting)->key; (setting)++)
 
 /* NULL if there is none. */
 const struct setting *setting_find(const struct setting *table, const char *key);

@@ -139,7 +139,7 @@ const struct setting circuit_table[] = {
 
 const struct setting agent_table[] = {
 	{"interfaces", &type_globs, AGENT_AT(interfaces),
-	 .help = "The network interfaces to attach to",
+	 .help = "The network interfaces to attach to; -i for short",
 	 .preset_words = "those that the targets' traffic uses", .heading = "The agent"},
 	{"xdp", &type_choice, AGENT_AT(xdp), "auto", CHOICES("auto", "native", "generic", "off"),
 	 .help = "Whether floods are dropped in XDP; TC does the same work otherwise. auto takes "

@@ -27,8 +27,8 @@ static bool is_host_name(const char *host)
 		if (!length || length > MAX_LABEL_LENGTH || *host == '-')
 			return false;
 		host += length;
-		if (*host && *host++ != '.')
-			return false;
+		if (*host == '.')
+			host++;
 	}
 	return true;
 }

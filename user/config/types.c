@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/memory.h"
+#include "base/unused.h"
 #include "config/setting.h"
 
 #define MAX_GLOB_LENGTH 64
@@ -89,14 +90,13 @@ static int parse_switch(const struct setting *setting, const char *text, void *f
 }
 
 /* ADDRESS:PORT; also :PORT for every IPv4 address, and localhost:PORT. */
-static int parse_listener(const struct setting *setting, const char *text, void *field, FILE *out,
-			  struct error *error)
+static int parse_listener(UNUSED const struct setting *setting, const char *text, void *field,
+			  FILE *out, struct error *error)
 {
 	AUTO_FREE char *spelt = NULL;
 	char canonical[ADDRESS_TEXT_SIZE];
 	struct place *place = field;
 
-	(void)setting;
 	if (text[0] == ':' && text_only(text + 1, TEXT_DIGITS))
 		spelt = text_printf("0.0.0.0%s", text);
 	else if (!strncmp(text, "localhost:", strlen("localhost:")))
@@ -109,10 +109,9 @@ static int parse_listener(const struct setting *setting, const char *text, void 
 	return 0;
 }
 
-static int parse_group(const struct setting *setting, const char *text, void *field, FILE *out,
-		       struct error *error)
+static int parse_group(UNUSED const struct setting *setting, const char *text, void *field,
+		       FILE *out, struct error *error)
 {
-	(void)setting;
 	if (!text_only(text, TEXT_ALNUM "-_.@") || strlen(text) > MAX_GROUP_LENGTH)
 		return error_set(error, -EINVAL,
 				 "\"%.40s\" is not a group; give a group's name or number", text);
