@@ -92,7 +92,7 @@ def add_addresses(host, count, family):
     """Gives a host more addresses to call from, each of them a different client."""
     ips = [f"2001:db8:ffff:{n:x}::1" if family == IPV6 else f"203.0.113.{n}"
            for n in range(1, count + 1)]
-    host.configure(*(f"address add {ip} dev lo" for ip in ips))
+    host.configure(*(f"address add {ip} dev lo {'nodad' * (family == IPV6)}" for ip in ips))
     return ips
 
 

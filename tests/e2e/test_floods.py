@@ -18,7 +18,7 @@ REPLY_RATE, REPLY_BURST = 10_000, 2000
 def assert_held_to(received, flood, rate, burst):
     allowed = rate * flood.seconds + burst
     assert flood.packets > 1.1 * allowed, "the flood was too weak to test the limit"
-    assert received == pytest.approx(allowed, rel=0.01, abs=1)
+    assert received == pytest.approx(allowed, abs=0.01 * allowed + 1)  # tokens are whole
 
 
 @pytest.mark.parametrize("xdp", ["off", "native"])

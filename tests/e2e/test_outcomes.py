@@ -1,6 +1,7 @@
 """What counts as a failure, what counts as a success, and what counts as nothing."""
 
 import threading
+import time
 
 import pytest
 from clients import (CLOSED, REFUSED, RESET, SILENCE, Connection, call, calls, connect, exchange,
@@ -187,13 +188,13 @@ def test_connections_older_than_the_agent_go_on_and_are_judged(layout, server, f
 def test_answers_that_return_by_another_path_trip_nothing(lab, net, agent, upstream):
     back, _ = lab.link(*net)
     net.remote.configure(f"route add {net.local.ip()} via {back.ip(IPV4)}")
-    upstream.answer = reply(200, after_s=0.6)
-    agent.start(f"-i eth0 --upstream api={upstream.address} {WATCHFUL} --connect-timeout 200ms "
-                "--timeout 300ms")
+    agent.start(f"-i eth0 --upstream api={upstream.address} {WATCHFUL} --connect-timeout 300ms "
+                "--timeout 400ms")
+    pool = [Connection(net.local, upstream.address) for _ in range(5)]
 
     for _ in range(2):
-        callers = in_background(lambda: call(net.local, upstream.address), 5)
-        assert [caller.result() for caller in callers] == [200] * 5
+        assert [connection.get().status for connection in pool] == [200] * 5
+        time.sleep(0.6)  # past both timeouts
 
     admitted, _, failed = counts(agent, "api")
     assert (admitted, failed) == (10, 0)

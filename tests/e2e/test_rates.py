@@ -21,6 +21,7 @@ def test_new_and_kept_alive_requests_share_one_bucket(layout, server, family):
     assert refusals(agent, "it") == {"rate": 2}
 
 
+@pytest.mark.alone
 def test_the_burst_is_a_seconds_worth_and_then_the_bucket_refills(layout, server):
     layout.start(server, "--rate 20/s")
     start_s, admitted = time.monotonic(), 0

@@ -10,7 +10,7 @@ from lab import IPV4, IPV6
 from lab.nginx import Nginx
 from servers import reply
 
-SICK_WHILE_FLAGGED = "if (-f $document_root/sick) { return 500; } return 200 ok;"
+SICK_WHILE_FLAGGED = "if (-f $document_root/sick) { return 502; } return 200 ok;"
 
 
 def curl(host, *arguments):
@@ -26,8 +26,8 @@ def test_curl_fails_fast_while_nginx_is_sick_and_gets_through_once_it_heals(lab,
     agent.start(f"--upstream payments={nginx.address} --failures 5 --open-for 2s")
     (nginx.root / "sick").touch()
 
-    assert curl(net.local, *[nginx.url] * 7) == [500] * 5 + [503, 0]
-    assert nginx.statuses() == [500] * 5
+    assert curl(net.local, *[nginx.url] * 7) == [502] * 5 + [503, 0]
+    assert nginx.statuses() == [502] * 5
 
     (nginx.root / "sick").unlink()
     agent.wait_for_state("payments", "half-open")

@@ -86,6 +86,7 @@ def test_replies_have_valid_checksums_at_a_remote_caller(lab, gateway, serve, fa
     agent = lab.agent(server_host if kind == "service" else router)
     agent.start(f"--{kind} it={http.target},{udp.target}")
     pool = [Connection(client, http.address) for _ in range(4)]
+    assert [connection.get().status for connection in pool] == [200] * 4
     agent.run("trip it")
 
     for length, connection in zip([1, 2, 1001, 4000], pool):
@@ -100,8 +101,7 @@ def test_replies_have_valid_checksums_at_a_remote_caller(lab, gateway, serve, fa
 
 
 @pytest.mark.parametrize("vlans", [(), (7,), (7, 8)], ids=["untagged", "one-tag", "two-tags"])
-def test_a_reset_acknowledges_exactly_the_syn_and_keeps_its_tags(net, agent, service, family,
-                                                                 vlans):
+def test_a_reset_acknowledges_the_syn_and_keeps_its_tags(net, agent, service, family, vlans):
     agent.start(f"--service web={service.address}").run("trip web")
     wire = Wire(net)
 
@@ -109,8 +109,9 @@ def test_a_reset_acknowledges_exactly_the_syn_and_keeps_its_tags(net, agent, ser
         caller = net.remote.address(port, family)
         wire.send(Segment(caller, service.address, SYN, 1000, data=data).packet(), vlans, padding)
 
-        assert wire.receive() == Segment(service.address, caller, RST | ACK, 0, 1001 + len(data),
-                                         vlans=vlans)
+        reset = wire.receive()
+        assert reset == Segment(service.address, caller, RST | ACK, 0, reset.ack, vlans=vlans)
+        assert 1001 <= reset.ack <= 1001 + len(data)  # what a caller accepts: RFC 9293, 3.10.7.3
     assert refusals(agent, "web") == {"open": 4}
 
 

@@ -5,6 +5,7 @@
 #include <netinet/udp.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tool.h"
 
@@ -83,7 +84,7 @@ static void write_packet(const struct flood *flood, uint32_t number, uint8_t *pa
 	} else {
 		struct tcphdr tcp = {.source = from_port,
 				     .dest = htons(flood->port),
-				     .seq = htonl(number),
+				     .seq = random(),
 				     .doff = sizeof(tcp) / 4,
 				     .syn = 1,
 				     .window = UINT16_MAX};
@@ -104,10 +105,7 @@ static int send_batch(int fd, const struct flood *flood, uint32_t first, uint32_
 	for (uint32_t i = 0; i < count; i++) {
 		write_packet(flood, first + i, packets[i]);
 		parts[i] = (struct iovec){packets[i], flood->bytes};
-		messages[i].msg_hdr = (struct msghdr){.msg_name = flood->to->ai_addr,
-						      .msg_namelen = flood->to->ai_addrlen,
-						      .msg_iov = &parts[i],
-						      .msg_iovlen = 1};
+		messages[i].msg_hdr = (struct msghdr){.msg_iov = &parts[i], .msg_iovlen = 1};
 	}
 	sent = sendmmsg(fd, messages, count, 0);
 	if (sent < 0)
@@ -130,10 +128,13 @@ int main(int argc, char **argv)
 	uint32_t sent = 0, most = number_argument(argv[8], 1, 1e9);
 	int fd = socket(flood.to->ai_family, SOCK_RAW, IPPROTO_RAW);
 
-	if (fd < 0)
-		err(1, "cannot open a raw socket");
+	if (fd < 0 || connect(fd, flood.to->ai_addr, flood.to->ai_addrlen))
+		err(1, "cannot open a raw socket to %s", argv[4]);
 	if (flood.from->ai_family != flood.to->ai_family)
 		errx(2, "FROM and TO must have the same IP version");
+
+	/* Two senders' SYNs must not look like one's retransmissions. */
+	srandom(getpid());
 
 	double start_s = now_s();
 
