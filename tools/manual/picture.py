@@ -28,6 +28,10 @@ Script = Callable[[float], float]
 
 def serve(host: Host, port: int, delay_s: float, fails: Script, started: float) -> Address:
     class Handler(BaseHTTPRequestHandler):
+        def handle(self) -> None:
+            with suppress(ConnectionResetError):  # how a refused request looks from here
+                super().handle()
+
         def do_GET(self) -> None:
             time.sleep(delay_s)
             self.send_response_only(503 if fails(time.monotonic() - started) else 204)
