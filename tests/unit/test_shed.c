@@ -15,7 +15,7 @@
 
 #define TICK_NS 100000
 #define MAX_WORKERS 64
-#define MAX_QUEUE (1 << 17)
+#define MAX_CALLS (1 << 19)
 
 struct server {
 	int workers;
@@ -32,15 +32,17 @@ struct load {
 struct simulation {
 	struct server server;
 	bool hung;
+	uint64_t patience_ns; /* then a caller leaves, but the server still works on its call */
 	struct shed shed;
 	struct shed_sample totals;
 	uint64_t now_ns;
 	unsigned short random[3];
 	struct {
-		uint64_t arrived_ns, done_ns;
+		size_t call;
+		uint64_t done_ns;
 	} working[MAX_WORKERS];
-	uint64_t queue[MAX_QUEUE];
-	size_t head, tail;
+	uint64_t arrived_ns[MAX_CALLS]; /* 0 once the call has ended */
+	size_t first_patient, first_queued, calls;
 };
 
 struct result {
@@ -62,6 +64,7 @@ static void start(struct server server)
 	memset(&sim, 0, sizeof(sim));
 	sim.server = server;
 	sim.now_ns = 1000 * SECOND_NS;
+	sim.patience_ns = 3600 * SECOND_NS;
 	sim.random[0] = 42;
 	shed_start(&sim.shed, &sim.totals, sim.now_ns);
 }
@@ -89,33 +92,45 @@ static void arrive(int calls, uint32_t limit, uint64_t *admitted, uint64_t *shed
 			++*shed;
 			continue;
 		}
-		assert_true(sim.tail - sim.head < MAX_QUEUE);
-		sim.queue[sim.tail++ % MAX_QUEUE] = sim.now_ns;
+		assert_true(sim.calls < MAX_CALLS);
+		sim.arrived_ns[sim.calls++] = sim.now_ns;
 		sim.totals.inflight++;
 		sim.totals.admitted++;
 		++*admitted;
 	}
 }
 
+/* The kernel times a call alike whether it is answered or its caller leaves. */
+static void end_call(size_t call, uint64_t *good, uint64_t *too_slow)
+{
+	uint64_t latency_ns = sim.now_ns - sim.arrived_ns[call];
+
+	if (!sim.arrived_ns[call])
+		return;
+	sim.arrived_ns[call] = 0;
+	sim.totals.inflight--;
+	sim.totals.answered++;
+	sim.totals.answered_ns += latency_ns;
+	sim.totals.late += latency_ns > sim.server.target_ns;
+	++*(latency_ns <= 2 * sim.server.target_ns ? good : too_slow);
+}
+
 static void serve(uint64_t *good, uint64_t *too_slow)
 {
-	for (int i = 0; i < sim.server.workers && !sim.hung; i++) {
-		uint64_t latency_ns = sim.now_ns - sim.working[i].arrived_ns;
+	while (sim.first_patient < sim.calls &&
+	       sim.arrived_ns[sim.first_patient] + sim.patience_ns < sim.now_ns)
+		end_call(sim.first_patient++, too_slow, too_slow);
 
+	for (int i = 0; i < sim.server.workers && !sim.hung; i++) {
 		if (sim.working[i].done_ns > sim.now_ns)
 			continue;
-		if (sim.working[i].done_ns) {
-			sim.totals.inflight--;
-			sim.totals.answered++;
-			sim.totals.answered_ns += latency_ns;
-			sim.totals.late += latency_ns > sim.server.target_ns;
-			++*(latency_ns <= 2 * sim.server.target_ns ? good : too_slow);
-			sim.working[i].done_ns = 0;
-		}
-		if (sim.head < sim.tail) {
+		if (sim.working[i].done_ns)
+			end_call(sim.working[i].call, good, too_slow);
+		sim.working[i].done_ns = 0;
+		if (sim.first_queued < sim.calls) {
 			double share = 0.7 + 0.6 * erand48(sim.random);
 
-			sim.working[i].arrived_ns = sim.queue[sim.head++ % MAX_QUEUE];
+			sim.working[i].call = sim.first_queued++;
 			sim.working[i].done_ns =
 				sim.now_ns + (uint64_t)(share * (double)sim.server.service_ns);
 		}
@@ -180,6 +195,18 @@ static void overload_after_calm_is_caught(void **state UNUSED)
 		start(servers[i]);
 		run((struct load){.per_second = capacity() / 2}, 5);
 		assert_copes((struct load){.per_second = 10 * capacity()}, "after half load");
+	}
+}
+
+static void callers_that_leave_do_not_pass_for_throughput(void **state UNUSED)
+{
+	static const int patience_in_targets[] = {2, 4, 8};
+
+	for (size_t i = 0; i < ARRAY_SIZE(servers) * ARRAY_SIZE(patience_in_targets); i++) {
+		start(servers[i % ARRAY_SIZE(servers)]);
+		sim.patience_ns =
+			patience_in_targets[i / ARRAY_SIZE(servers)] * sim.server.target_ns;
+		assert_copes((struct load){.per_second = 10 * capacity()}, "impatient callers");
 	}
 }
 
@@ -275,6 +302,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(overload_keeps_goodput_and_latency_as_the_server_changes),
 		cmocka_unit_test(overload_after_calm_is_caught),
+		cmocka_unit_test(callers_that_leave_do_not_pass_for_throughput),
 		cmocka_unit_test(slight_overload_is_caught),
 		cmocka_unit_test(nothing_is_shed_at_half_load_even_in_clumps),
 		cmocka_unit_test(shedding_ends_with_the_overload),

@@ -15,7 +15,7 @@
 #define LEAST_LIMIT 2.0	  /* one call being served and one ready to be */
 #define LATE_SHARE 0.05	  /* with fewer late answers, the limit feels its way up */
 #define CALM_SHARE 0.05	  /* with fewer calls shed for a second, the overload is over */
-#define FLOOD_TARGETS 4.0 /* a backlog this many targets long is no passing burst */
+#define FLOOD_TARGETS 6.0 /* a backlog this many targets long is no passing burst */
 #define EVIDENCE_CALLS 8  /* fewer waiting calls than this may just be slow ones */
 
 static double seconds(uint64_t ns)
@@ -30,7 +30,7 @@ static double memory_s(uint64_t target_ns)
 
 static double throughput(const struct shed *shed)
 {
-	return shed->recent.answered / shed->recent.seconds;
+	return shed->recent.seconds ? shed->recent.answered / shed->recent.seconds : 0;
 }
 
 static bool recently_late(const struct shed *shed, uint64_t target_ns)
@@ -55,8 +55,10 @@ static void remember(struct shed *shed, const struct shed_sample *step, uint64_t
 {
 	double step_s = seconds(now_ns - shed->stepped_at_ns);
 	double kept = exp(-step_s / memory_s(target_ns));
+	/* Time with nothing to answer says nothing of how fast the server answers. */
+	double busy_s = step->answered || shed->last.inflight ? step_s : 0;
 
-	shed->recent.seconds = shed->recent.seconds * kept + step_s;
+	shed->recent.seconds = shed->recent.seconds * kept + busy_s;
 	shed->recent.answered = shed->recent.answered * kept + (double)step->answered;
 	shed->recent.answered_ns = shed->recent.answered_ns * kept + (double)step->answered_ns;
 	shed->recent.late = shed->recent.late * kept + (double)step->late;
@@ -98,6 +100,11 @@ static void adjust(struct shed *shed, const struct shed_sample *step, uint64_t t
 	double pace = fmin(seconds(now_ns - shed->stepped_at_ns) / memory_s(target_ns), 1);
 	double flowing = AIM * throughput(shed) * seconds(target_ns);
 
+	/* Calls that time out or lose their caller count as late answers, though the server has yet
+	 * to do them. So while answers are late, more of them is no sign of more capacity. */
+	if (recently_late(shed, target_ns))
+		flowing = fmin(flowing, shed->flowing);
+
 	if (step->answered && shed->recent.late > LATE_SHARE * shed->recent.answered)
 		shed->extra *= 1 - pace;
 	else if (step->answered && step->shed)
@@ -108,6 +115,7 @@ static void adjust(struct shed *shed, const struct shed_sample *step, uint64_t t
 		shed->extra = (double)step->inflight + 1 - flowing;
 		shed->heard_at_ns = now_ns;
 	}
+	shed->flowing = flowing;
 	shed->limit = fmax(flowing + shed->extra, LEAST_LIMIT);
 }
 
@@ -139,6 +147,7 @@ void shed_step(struct shed *shed, const struct shed_sample *sample, uint64_t tar
 	remember(shed, &step, target_ns, now_ns);
 	if (!shed->limiting && is_overloaded(shed, &step, target_ns, now_ns)) {
 		shed->limiting = true;
+		shed->flowing = INFINITY;
 		shed->extra = 0;
 		begin_span(shed, sample, now_ns);
 	}

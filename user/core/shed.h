@@ -26,7 +26,8 @@ struct shed_sample {
 struct shed {
 	bool limiting;
 	double limit;
-	double extra; /* the part of `limit` that throughput does not account for */
+	double flowing; /* the part of `limit` that throughput accounts for */
+	double extra;	/* and the rest */
 
 	struct shed_sample last;
 	uint64_t stepped_at_ns;
