@@ -30,9 +30,10 @@ $(BUILD)/libshunt.a: $(OBJECTS)
 	$(RM) $@
 	$(AR) rcs $@ $^
 
+# -MD and not -MMD: the skeleton counts as a system header, so that its warnings are not ours.
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
 $(filter $(BUILD)/user/datapath/%,$(OBJECTS)): $(SKELETON)
 

@@ -9,21 +9,24 @@ LINT_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev clang-format-19 clang-tidy-19 s
 	mypy
 BENCH_PACKAGES := $(DEMO_PACKAGES) wrk haproxy xdp-tools nftables iptables iperf3 \
 	python3-matplotlib
+KERNEL_PACKAGES := $(TEST_PACKAGES) clang-16 qemu-system-x86 busybox-static kmod wireguard-tools
 
 OLDEST_CLANG := 16
 INSTALL_ADVICE := run `sudo make deps-build`
 
-.PHONY: deps deps-build deps-demo deps-test deps-lint deps-bench toolchain
+.PHONY: deps deps-build deps-demo deps-test deps-lint deps-bench deps-kernels toolchain
 
 deps: ## install the packages for every target; deps-build installs only the build's
-	@tools/install-packages $(sort $(TEST_PACKAGES) $(LINT_PACKAGES) $(BENCH_PACKAGES))
+	@tools/install-packages $(sort $(TEST_PACKAGES) $(LINT_PACKAGES) $(BENCH_PACKAGES) \
+		$(KERNEL_PACKAGES))
 
 deps-build: PACKAGES = $(BUILD_PACKAGES)
 deps-demo: PACKAGES = $(DEMO_PACKAGES)
 deps-test: PACKAGES = $(TEST_PACKAGES)
 deps-lint: PACKAGES = $(LINT_PACKAGES)
 deps-bench: PACKAGES = $(BENCH_PACKAGES)
-deps-build deps-demo deps-test deps-lint deps-bench:
+deps-kernels: PACKAGES = $(KERNEL_PACKAGES)
+deps-build deps-demo deps-test deps-lint deps-bench deps-kernels:
 	@tools/install-packages $(PACKAGES)
 
 $(OBJECTS) $(BUILD)/user/main.o $(BUILD)/bpf/shunt.bpf.o: | toolchain
