@@ -34,7 +34,7 @@ struct place {
 	__u8 zero[5];
 };
 
-/* ---- shunt_control: ARRAY of one, mappable ---- */
+/* ---- What concerns the whole agent ---- */
 
 #define INDEX_SLOTS 65536
 #define INDEX_PROBES 16
@@ -79,7 +79,7 @@ struct control {
 	__u32 index[INDEX_SLOTS + INDEX_PROBES]; /* both, by compare-and-swap: see index.h */
 };
 
-/* ---- shunt_circuits: ARRAY of MAX_CIRCUITS, mappable ---- */
+/* ---- Circuits ---- */
 
 enum protocol {
 	PROTOCOL_AUTO,
@@ -193,7 +193,7 @@ struct refusals {
 	__u64 by_reason[REASON_COUNT];
 };
 
-/* ---- shunt_endpoints: ARRAY of MAX_ENDPOINTS, mappable ---- */
+/* ---- Endpoints ---- */
 
 enum breaker_state {
 	STATE_CLOSED,
@@ -249,6 +249,14 @@ struct endpoint {
 	/* The kernel sets it when it sends a failure or slow call to shunt_events, and sends no
 	 * more of those until the daemon clears it. Holds and probes are always sent. */
 	__u32 woken;
+};
+
+/* ---- shunt_tables: the programs' one global variable, which the daemon maps ---- */
+
+struct shared_tables {
+	struct control control;
+	struct circuit circuits[MAX_CIRCUITS];
+	struct endpoint endpoints[MAX_ENDPOINTS];
 };
 
 /* ---- shunt_calls: PERCPU_ARRAY of MAX_ENDPOINTS. Kernel. ---- */

@@ -25,11 +25,29 @@
 		return bpf_map_lookup_elem(&(name), &index); \
 	}
 
+/* Every packet reads these. A global's address is a constant, whereas even an inlined look-up
+ * makes the compiler spill its registers. */
+struct shared_tables shunt_tables;
+
+INLINE struct control *control_at(__u32 index UNUSED)
+{
+	return &shunt_tables.control;
+}
+
+INLINE struct circuit *circuit_at(__u64 id)
+{
+	OPAQUE(id);
+	return id < MAX_CIRCUITS ? &shunt_tables.circuits[id] : NULL;
+}
+
+INLINE struct endpoint *endpoint_at(__u64 id)
+{
+	OPAQUE(id);
+	return id < MAX_ENDPOINTS ? &shunt_tables.endpoints[id] : NULL;
+}
+
 #define DEFAULT_FLOW_SETS (2 * DEFAULT_FLOWS / FLOW_WAYS)
 
-ARRAY(shunt_control, ARRAY, control, 1, BPF_F_MMAPABLE)
-ARRAY(shunt_circuits, ARRAY, circuit, MAX_CIRCUITS, BPF_F_MMAPABLE)
-ARRAY(shunt_endpoints, ARRAY, endpoint, MAX_ENDPOINTS, BPF_F_MMAPABLE)
 ARRAY(shunt_refusals, PERCPU_ARRAY, refusals, MAX_CIRCUITS, 0)
 ARRAY(shunt_calls, PERCPU_ARRAY, calls, MAX_ENDPOINTS, 0)
 ARRAY(shunt_lessons, ARRAY, lessons, MAX_ENDPOINTS, 0)

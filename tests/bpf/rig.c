@@ -66,12 +66,10 @@ static int load(void **state UNUSED)
 	make_device();
 	programs = shunt__open_and_load();
 	assert_non_null(programs);
-	tables = (struct tables){.control = map_memory(programs->maps.shunt_control),
-				 .circuits = map_memory(programs->maps.shunt_circuits),
-				 .endpoints = map_memory(programs->maps.shunt_endpoints),
-				 .hooks = {.forget_endpoint = nothing_to_do,
+	tables = (struct tables){.hooks = {.forget_endpoint = nothing_to_do,
 					   .clear_circuit = nothing_to_do,
 					   .clear_endpoint = nothing_to_do}};
+	tables_point_at(&tables, &programs->bss->shunt_tables);
 	due = map_memory(programs->maps.shunt_due);
 	tables_create(&tables, FLOW_SETS, 0, (uint64_t[]){0x243f6a8885a308d3, 0x13198a2e03707344});
 	rig.control = tables.control;

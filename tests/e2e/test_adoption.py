@@ -92,7 +92,7 @@ def swap_a_map(agent):
 
 
 def lose_a_map(agent):
-    (pins(agent) / "shunt_control").unlink()
+    (pins(agent) / "shunt_tables").unlink()
 
 
 @pytest.mark.parametrize("damage, options", [(swap_a_map, ""), (lose_a_map, ""),

@@ -88,9 +88,7 @@ static int open_tables(struct datapath *datapath, struct error *error)
 						      .clear_endpoint = counters_clear_endpoint};
 	if (loader->adopted)
 		events_drop_spares(loader);
-	if (!loader_map_tables(&datapath->tables, MAP_FD(loader, control), MAP_FD(loader, circuits),
-			       MAP_FD(loader, endpoints)))
-		return error_set(error, -EIO, "cannot map the tables into memory: %m");
+	tables_point_at(&datapath->tables, &loader->bpf->bss->shunt_tables);
 	if (!loader->adopted)
 		return create_tables(datapath, error);
 	read_prefix_lengths(loader, key_bits);
@@ -229,7 +227,6 @@ void datapath_close(struct datapath *datapath)
 	callers_close(&datapath->callers);
 	ring_buffer__free(datapath->events);
 	tables_release(&datapath->tables);
-	loader_unmap_tables(&datapath->tables);
 	loader_close(&datapath->loader);
 	free(datapath->zeros);
 	free(datapath);

@@ -9,6 +9,8 @@
 #include "base/cleanup.h"
 #include "datapath/links.h"
 
+#define TABLES_PIN "shunt_tables"
+
 /* ---- Memory ---- */
 
 static bool read_info(int fd, struct bpf_map_info *info)
@@ -36,29 +38,19 @@ void loader_unmap(void *records, size_t count, size_t record_size)
 		munmap(records, count * record_size);
 }
 
-bool loader_map_tables(struct tables *tables, int control, int circuits, int endpoints)
-{
-	tables->control = loader_map(control, 1, sizeof(struct control));
-	tables->circuits = loader_map(circuits, MAX_CIRCUITS, sizeof(struct circuit));
-	tables->endpoints = loader_map(endpoints, MAX_ENDPOINTS, sizeof(struct endpoint));
-	return tables->control && tables->circuits && tables->endpoints;
-}
-
 bool loader_map_pinned_tables(struct tables *tables, const struct pins *pins)
 {
-	AUTO_CLOSE int control = pins_get(pins, "shunt_control");
-	AUTO_CLOSE int circuits = pins_get(pins, "shunt_circuits");
-	AUTO_CLOSE int endpoints = pins_get(pins, "shunt_endpoints");
+	AUTO_CLOSE int fd = pins_get(pins, TABLES_PIN);
+	struct shared_tables *shared = loader_map(fd, 1, sizeof(*shared));
 
-	return loader_map_tables(tables, control, circuits, endpoints) &&
-	       tables->control->abi_version == ABI_VERSION;
+	if (shared)
+		tables_point_at(tables, shared);
+	return shared && shared->control.abi_version == ABI_VERSION;
 }
 
 void loader_unmap_tables(struct tables *tables)
 {
-	loader_unmap(tables->control, 1, sizeof(struct control));
-	loader_unmap(tables->circuits, MAX_CIRCUITS, sizeof(struct circuit));
-	loader_unmap(tables->endpoints, MAX_ENDPOINTS, sizeof(struct endpoint));
+	loader_unmap(tables->control, 1, sizeof(struct shared_tables));
 }
 
 void loader_disarm(const struct pins *pins)
@@ -71,9 +63,17 @@ void loader_disarm(const struct pins *pins)
 
 /* ---- Pinned maps ---- */
 
+/* NULL for the programs' constants. libbpf calls the tables "shunt.bss": bpffs allows no dot. */
+static const char *pin_name(const struct bpf_map *map)
+{
+	if (!bpf_map__is_internal(map))
+		return bpf_map__name(map);
+	return strcmp(bpf_map__name(map), "shunt.bss") ? NULL : TABLES_PIN;
+}
+
 static bool pin_fits(const struct pins *pins, const struct bpf_map *map)
 {
-	AUTO_CLOSE int fd = pins_get(pins, bpf_map__name(map));
+	AUTO_CLOSE int fd = pins_get(pins, pin_name(map));
 	struct bpf_map_info info;
 
 	return read_info(fd, &info) && info.type == bpf_map__type(map) &&
@@ -93,9 +93,9 @@ static int check_pins(const struct loader *loader, const struct pins *pins, stru
 	if (pinned.control->flow_sets != loader->flow_sets)
 		return error_set(misfit, -ESTALE, "they were sized for another max-flows");
 	bpf_object__for_each_map(map, loader->bpf->obj)
-		if (!bpf_map__is_internal(map) && !pin_fits(pins, map))
+		if (pin_name(map) && !pin_fits(pins, map))
 			return error_set(misfit, -ESTALE, "%s is missing or has another layout",
-					 bpf_map__name(map));
+					 pin_name(map));
 	return 0;
 }
 
@@ -106,11 +106,11 @@ static int reuse_pins(struct loader *loader, const struct pins *pins, struct err
 	if (pins_each(pins, NULL, NULL) <= 0 || check_pins(loader, pins, &loader->misfit) < 0)
 		return 0;
 	bpf_object__for_each_map(map, loader->bpf->obj) {
-		AUTO_CLOSE int fd = pins_get(pins, bpf_map__name(map));
+		AUTO_CLOSE int fd = pin_name(map) ? pins_get(pins, pin_name(map)) : -1;
 
-		if (!bpf_map__is_internal(map) && bpf_map__reuse_fd(map, fd))
+		if (pin_name(map) && bpf_map__reuse_fd(map, fd))
 			return error_set(error, -EIO, "cannot adopt %s/%s: %m; run `shunt detach`",
-					 pins->directory, bpf_map__name(map));
+					 pins->directory, pin_name(map));
 	}
 	loader->adopted = true;
 	return 0;
@@ -132,11 +132,10 @@ int loader_pin(const struct loader *loader, const struct pins *pins, struct erro
 
 	pins_each(pins, unpin_map, (void *)pins);
 	bpf_object__for_each_map(map, loader->bpf->obj)
-		if (!bpf_map__is_internal(map) &&
-		    pins_put(pins, bpf_map__name(map), bpf_map__fd(map)))
+		if (pin_name(map) && pins_put(pins, pin_name(map), bpf_map__fd(map)))
 			return error_set(error, -EIO,
 					 "%s/%s cannot be made (%m); make " BPFFS " writable",
-					 pins->directory, bpf_map__name(map));
+					 pins->directory, pin_name(map));
 	return 0;
 }
 

@@ -27,8 +27,7 @@ void loader_close(struct loader *loader);
 void *loader_map(int fd, size_t count, size_t record_size);
 void loader_unmap(void *records, size_t count, size_t record_size);
 
-/* The same for the three arrays of `tables`. Pinned ones must also have this ABI_VERSION. */
-bool loader_map_tables(struct tables *tables, int control, int circuits, int endpoints);
+/* The same for the pinned tables, which must also have this ABI_VERSION. */
 bool loader_map_pinned_tables(struct tables *tables, const struct pins *pins);
 void loader_unmap_tables(struct tables *tables);
 #define AUTO_MAPPED_TABLES CLEANUP(loader_unmap_tables)

@@ -37,6 +37,13 @@ struct tables {
 	struct ledger *ledger; /* what only tables.c needs to know */
 };
 
+static inline void tables_point_at(struct tables *tables, struct shared_tables *shared)
+{
+	tables->control = &shared->control;
+	tables->circuits = shared->circuits;
+	tables->endpoints = shared->endpoints;
+}
+
 enum endpoint_origin {
 	ORIGIN_NONE,	  /* a free id, or a spare that the kernel has not taken */
 	ORIGIN_NAMED,	  /* tables_add_endpoint() */
