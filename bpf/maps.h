@@ -34,16 +34,23 @@ INLINE struct control *control_at(__u32 index UNUSED)
 	return &shunt_tables.control;
 }
 
+/* The second OPAQUE keeps the arithmetic after the test, where Linux 6.1 needs it. */
 INLINE struct circuit *circuit_at(__u64 id)
 {
 	OPAQUE(id);
-	return id < MAX_CIRCUITS ? &shunt_tables.circuits[id] : NULL;
+	if (id >= MAX_CIRCUITS)
+		return NULL;
+	OPAQUE(id);
+	return &shunt_tables.circuits[id];
 }
 
 INLINE struct endpoint *endpoint_at(__u64 id)
 {
 	OPAQUE(id);
-	return id < MAX_ENDPOINTS ? &shunt_tables.endpoints[id] : NULL;
+	if (id >= MAX_ENDPOINTS)
+		return NULL;
+	OPAQUE(id);
+	return &shunt_tables.endpoints[id];
 }
 
 #define DEFAULT_FLOW_SETS (2 * DEFAULT_FLOWS / FLOW_WAYS)

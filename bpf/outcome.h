@@ -39,6 +39,14 @@ INLINE void decide_half_open(const struct scope *scope, __u16 generation, enum o
 	}
 }
 
+/* Linux 6.1 forgets the bound of a value that was put on the stack before the test. */
+INLINE void outcome_add(__u64 counts[OUTCOME_COUNT], __u64 outcome)
+{
+	OPAQUE(outcome);
+	if (outcome < OUTCOME_COUNT)
+		ADD(counts[outcome], 1);
+}
+
 /* `failure` is an enum failure or an HTTP status; FAILURE_NONE for a success. */
 FUNCTION outcome_count(__u32 endpoint_id, __u32 generation, __u64 outcome, __u32 failure)
 {
@@ -46,12 +54,12 @@ FUNCTION outcome_count(__u32 endpoint_id, __u32 generation, __u64 outcome, __u32
 	struct scope scope;
 	__u64 gate;
 
-	if (!scope_open(&scope, endpoint_id) || outcome >= OUTCOME_COUNT)
+	if (!scope_open(&scope, endpoint_id))
 		return 0;
 	endpoint = scope.endpoint;
 	gate = gate_now(scope.control, scope.rules, endpoint, scope.now_ns);
 	if (gate_generation(gate) != generation) {
-		ADD(endpoint->late[outcome], 1);
+		outcome_add(endpoint->late, outcome);
 		return 0;
 	}
 	if (UNLIKELY(failure)) {
@@ -62,7 +70,7 @@ FUNCTION outcome_count(__u32 endpoint_id, __u32 generation, __u64 outcome, __u32
 		endpoint->last_failure = failure;
 		endpoint->failed_at_ns = scope.now_ns;
 	}
-	ADD(endpoint->deciding[outcome], 1);
+	outcome_add(endpoint->deciding, outcome);
 	if (!(scope.rules->flags & RULE_BREAKER) || endpoint->flags & ENDPOINT_CATCH_ALL)
 		return 0;
 	if (gate_state(gate) == STATE_CLOSED)
