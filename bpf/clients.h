@@ -45,7 +45,10 @@ INLINE __u32 client_find(const struct scope *scope, const union ip *ip)
 	struct client_key key = client_key(scope, ip);
 	const struct client_set *set = client_set_at(key.set);
 
-	for (__u32 way = 0; set && way < CLIENT_WAYS; way++)
+	if (!set)
+		return NO_CLIENT;
+	UNROLLED
+	for (__u32 way = 0; way < CLIENT_WAYS; way++)
 		if (set->tags[way] == key.tag)
 			return key.set * CLIENT_WAYS + way;
 	return NO_CLIENT;
