@@ -5,7 +5,7 @@ CFLAGS ?= -O2 -g
 CLANG ?= $(firstword $(shell for n in 19 18 17 16; do command -v clang-$$n || :; done) clang)
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 
-LIBRARIES := libbpf libevent jansson yaml-0.1 libmnl smartcols ncursesw
+LIBRARIES := libbpf libevent hiredis jansson yaml-0.1 libmnl smartcols ncursesw
 WARNINGS := -Wall -Wextra -Werror
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DSHUNT_VERSION='"$(VERSION)"' -Iuser -Ibpf \
 	-isystem $(BUILD) $(WARNINGS) $(shell pkg-config --cflags-only-I $(LIBRARIES))

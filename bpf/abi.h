@@ -19,6 +19,11 @@
 #define MAX_PATH_LEN 100
 #define CIRCUIT_NAME_SIZE 64
 
+/* SO_PRIORITY of the daemon's connections to the fleet's server, which no circuit may judge: a trip
+ * would block its own reset. Setting it takes CAP_NET_ADMIN or CAP_NET_RAW, and it never crosses a
+ * wire or a veth. The low bits leave the packets in a qdisc's default band. */
+#define OWN_PRIORITY 0x73680000
+
 /* An IPv6 address, or an IPv4 one mapped into ::ffff:0:0/96. Network byte order. */
 union ip {
 	__u8 bytes[16];

@@ -154,7 +154,7 @@ INLINE int run_job(struct __sk_buff *skb, struct job *job)
 	struct scope scope;
 
 	job->endpoint_id = match_job(job);
-	if (!scope_open(&scope, job->endpoint_id) ||
+	if (!scope_open(&scope, job->endpoint_id) || skb->priority == OWN_PRIORITY ||
 	    skb->tc_index == judged_mark(scope.control, job->endpoint_id))
 		return TC_ACT_UNSPEC;
 	job->caller_is_real = job->egress && !skb->ingress_ifindex;

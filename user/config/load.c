@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "config/config.h"
 #include "config/document.h"
+#include "config/fleet.h"
 #include "config/setting.h"
 
 struct loader {
@@ -230,6 +231,8 @@ int config_load(const struct run_options *options, struct config **config, struc
 	json_array_foreach(options->circuits, i, value)
 		if (config_add_json(loaded, value, error))
 			return -EINVAL;
+	if (config_check_fleet(loaded, error))
+		return -EINVAL;
 	*config = TAKE(loaded);
 	return 0;
 }

@@ -39,7 +39,9 @@ static void print_settings(FILE *out, const char *indent, const struct setting *
 		if (!text)
 			continue;
 		fprintf(out, "%s%s: ", indent, setting->key);
-		if (setting->type->parse_item && strcmp(text, "off") != 0)
+		if (setting->type->print)
+			setting->type->print(text, out);
+		else if (setting->type->parse_item && strcmp(text, "off") != 0)
 			print_list(out, text);
 		else
 			print_scalar(out, text);

@@ -20,6 +20,8 @@ struct value_type {
 	/* Set for a list, whose items have commas between them or are a sequence in the file. */
 	int (*parse_item)(const char *item, void *field, FILE *out, struct error *error);
 	void (*clear)(void *field); /* NULL if the field holds no memory */
+	/* Set if canonical text can hold a secret: writes it as YAML, without that. */
+	void (*print)(const char *text, FILE *out);
 };
 
 extern const struct value_type type_count, type_time, type_share, type_rate, type_byte_rate,

@@ -1,4 +1,5 @@
 /* Every setting: its key, type, field, default, range and help. */
+#include "config/fleet.h"
 #include "config/setting.h"
 
 #define AT(field) offsetof(struct settings, field)
@@ -134,6 +135,19 @@ const struct setting circuit_table[] = {
 	 .flags = NEEDS_TCP | CAN_BE_OFF, .heading = "Timeouts"},
 	{"timeout", &type_time, AT(timeout_ns), NULL, "1ms", "1d",
 	 .help = "An unanswered request fails after this long, and its caller gets a 504 or a reset"},
+
+	{"fleet-rate", &type_rate, AT(fleet_rate.per_second), NULL, RATES,
+	 .help = "As rate, for all the hosts of the fleet together, which share it by their demand",
+	 .heading = "Shared between hosts"},
+	{"fleet-burst", &type_burst, AT(fleet_rate.burst), NULL, BURSTS,
+	 .help = "As burst, for all the hosts together", BURST_OF("fleet-rate")},
+	{"fleet-start-rate", &type_rate, AT(fleet_start_rate), NULL, RATES,
+	 .help = "What a host admits until the fleet's server has given it a share",
+	 .refines = "fleet-rate", .preset_words = "a twentieth of fleet-rate"},
+	{"fleet-quorum", &type_quorum, AT(fleet_quorum), NULL, "2", "100000",
+	 .help = "Open an upstream's endpoint once this many hosts have each found it sick: a "
+		 "number, or a percentage that counts as at least two",
+	 .flags = NEEDS_BREAKER},
 	{0},
 };
 
@@ -155,6 +169,15 @@ const struct setting agent_table[] = {
 	{"max-flows", &type_count, AGENT_AT(max_flows), NUMBER_TEXT(DEFAULT_FLOWS), "16", "4000000",
 	 .help = "Connections followed at once for upstreams, and as many for services. Any more "
 		 "pass unwatched"},
+
+	{"fleet", &type_server, AGENT_AT(fleet.server),
+	 .help = "The Redis or Valkey server through which hosts share rates and breakers: "
+		 "redis://[USER:PASSWORD@]HOST[:PORT][/DB] or unix://[USER:PASSWORD@]/PATH[?db=DB]",
+	 .heading = "The fleet"},
+	{"fleet-password-file", &type_secret_file, AGENT_AT(fleet.password_file),
+	 .help = "A file whose first line is the server's password; read at each connection"},
+	{"fleet-name", &type_fleet_name, AGENT_AT(fleet.name), "shunt",
+	 .help = "Keeps apart fleets that use one database, as the start of their keys"},
 	{0},
 };
 /* clang-format on */

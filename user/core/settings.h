@@ -53,6 +53,17 @@ struct rate {
 	double burst;
 };
 
+/* A number of hosts, or a share of them; the other is 0. */
+struct quorum {
+	uint32_t hosts;
+	double share;
+};
+
+static inline bool quorum_is_set(struct quorum quorum)
+{
+	return quorum.hosts || quorum.share;
+}
+
 /* A circuit's. Shares run from 0 to 1. */
 struct settings {
 	enum protocol protocol;
@@ -88,6 +99,27 @@ struct settings {
 	uint64_t connect_timeout_ns;
 	uint64_t timeout_ns;
 	enum cut cut;
+
+	struct rate fleet_rate;
+	double fleet_start_rate; /* 0: a part of fleet_rate */
+	struct quorum fleet_quorum;
+};
+
+#define MAX_LOGIN_LENGTH 4096
+
+/* A Redis server: at `path`, or else at `place`, whose address `host` gives if it is set. */
+struct fleet_server {
+	char *text; /* its URL, with no user or password; NULL: there is no fleet */
+	char *path, *host;
+	struct place place;
+	uint32_t database;
+	char *user, *password; /* each may be NULL */
+};
+
+struct fleet_settings {
+	struct fleet_server server;
+	char *name;
+	char *password_file; /* may be NULL */
 };
 
 /* The agent's own: the top-level keys of the file. */
@@ -98,4 +130,5 @@ struct agent_settings {
 	struct place metrics; /* transport 0: off */
 	char *socket_group;   /* a name or number, not yet looked up; NULL: root alone */
 	uint32_t max_flows;   /* never 0 */
+	struct fleet_settings fleet;
 };

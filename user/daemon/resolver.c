@@ -370,6 +370,11 @@ const struct resolution *resolver_use(struct resolver *resolver, const char *hos
 	return &name->resolution;
 }
 
+const struct resolution *resolver_peek(struct resolver *resolver, const char *host)
+{
+	return &want(resolver, host)->resolution;
+}
+
 void resolver_each(const struct resolver *resolver,
 		   void (*visit)(void *context, const char *host, const struct resolution *),
 		   void *context)

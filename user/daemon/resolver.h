@@ -40,6 +40,9 @@ void resolver_restore(struct resolver *resolver, const char *host, const json_t 
 void resolver_unuse_all(struct resolver *resolver);
 const struct resolution *resolver_use(struct resolver *resolver, const char *host);
 
+/* For a name that is no target's. It is kept for as long as this is called every second or two. */
+const struct resolution *resolver_peek(struct resolver *resolver, const char *host);
+
 void resolver_each(const struct resolver *resolver,
 		   void (*visit)(void *context, const char *host, const struct resolution *),
 		   void *context);

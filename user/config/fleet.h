@@ -1,0 +1,10 @@
+/* The settings that join hosts into a fleet. */
+#pragma once
+
+#include "config/config.h"
+#include "config/setting.h"
+
+extern const struct value_type type_server, type_secret_file, type_fleet_name, type_quorum;
+
+/* Checks the circuits' settings against the top-level ones. */
+int config_check_fleet(const struct config *config, struct error *error);
