@@ -5,7 +5,7 @@ CFLAGS ?= -O2 -g
 CLANG ?= $(firstword $(shell for n in 19 18 17 16; do command -v clang-$$n || :; done) clang)
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 
-LIBRARIES := libbpf libevent hiredis jansson yaml-0.1 libmnl smartcols ncursesw
+LIBRARIES := libbpf libevent hiredis jansson yaml-0.1 libmnl libpcap smartcols ncursesw
 WARNINGS := -Wall -Wextra -Werror
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DSHUNT_VERSION='"$(VERSION)"' -Iuser -Ibpf \
 	-isystem $(BUILD) $(WARNINGS) $(shell pkg-config --cflags-only-I $(LIBRARIES))
@@ -36,6 +36,9 @@ $(BUILD)/%.o: %.c
 	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
 $(filter $(BUILD)/user/datapath/%,$(OBJECTS)): $(SKELETON)
+
+# The programs read packets through many types, here as in the kernel.
+$(BUILD)/user/native/programs.o: USER_FLAGS += -fno-strict-aliasing
 
 # Linking drops DWARF and keeps BTF.
 $(BUILD)/%.bpf.o: %.bpf.c

@@ -25,6 +25,10 @@
 #define SCAN_STEPS (1 << 20) /* more than the largest segment can take */
 #define SCAN_OVER (-1)
 
+#ifndef PAYLOAD_HELD /* a capture may hold only the start */
+#define PAYLOAD_HELD(skb, packet) ((packet)->payload_len)
+#endif
+
 struct scan {
 	__u8 bytes[SCAN_WINDOW + READER_LOOKAHEAD + 8];
 	/* Copies, as a refused segment must leave no trace. */
@@ -87,7 +91,7 @@ INLINE struct scan *scan_begin(struct __sk_buff *skb, const struct packet *packe
 		reader_restart(&scan->reader, packet->seq, 0);
 	scan->protocol = flow->protocol;
 	scan->seq = packet->seq;
-	scan->end = packet->seq + packet->payload_len;
+	scan->end = packet->seq + PAYLOAD_HELD(skb, packet);
 	scan->payload_at = packet->payload_at;
 	scan->requests = 0;
 	scan->marks = 0;

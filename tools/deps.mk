@@ -1,10 +1,10 @@
 # The Debian 12 packages behind each target, and the check that the build has what it needs.
 BUILD_PACKAGES := gcc libc6-dev pkgconf clang-19 bpftool libbpf-dev libevent-dev libjansson-dev \
-	libyaml-dev libmnl-dev libsmartcols-dev libncurses-dev libhiredis-dev
+	libyaml-dev libmnl-dev libsmartcols-dev libncurses-dev libhiredis-dev libpcap-dev
 DEMO_PACKAGES := $(BUILD_PACKAGES) python3 iproute2 ethtool nginx curl
 TEST_PACKAGES := $(DEMO_PACKAGES) libcmocka-dev python3-pytest python3-pytest-xdist python3-yaml \
 	nftables iputils-ping prometheus dnsmasq-base tmux man-db groff-base zsh bash-completion \
-	dpkg-dev lintian systemd redis-server
+	dpkg-dev lintian systemd redis-server tcpdump libclang-rt-19-dev
 LINT_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev clang-format-19 clang-tidy-19 shellcheck flake8 \
 	mypy
 BENCH_PACKAGES := $(DEMO_PACKAGES) wrk haproxy xdp-tools nftables iptables iperf3 \

@@ -5,20 +5,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <syslog.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/text.h"
-#include "portable.h"
 
 #define LOG_LINE_SIZE 1024
 
 __attribute__((format(printf, 2, 0))) static void log_line(int priority, const char *format,
 							   va_list args)
 {
-	char raw[LOG_LINE_SIZE], text[LOG_LINE_SIZE], date[sizeof("2000-01-01T00:00:00")];
+	char raw[LOG_LINE_SIZE], text[LOG_LINE_SIZE], date[CLOCK_TEXT_SIZE];
 	const char *label = priority == LOG_WARNING ? "warning: " : "";
-	struct timespec now;
-	struct tm utc;
 
 	vsnprintf(raw, sizeof(raw), format, args);
 	text_escape(raw, text, sizeof(text));
@@ -27,9 +24,7 @@ __attribute__((format(printf, 2, 0))) static void log_line(int priority, const c
 		fprintf(stderr, "<%d>%s%s\n", priority, label, text);
 		return;
 	}
-	clock_gettime(CLOCK_REALTIME, &now);
-	strftime(date, sizeof(date), "%FT%T", gmtime_r(&now.tv_sec, &utc));
-	fprintf(stderr, "%s.%03lluZ %s%s\n", date, now.tv_nsec / MS_NS, label, text);
+	fprintf(stderr, "%s %s%s\n", clock_format(clock_wall_ns(), date), label, text);
 }
 
 void log_info(const char *format, ...)

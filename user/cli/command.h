@@ -88,8 +88,8 @@ void invocation_clear(struct invocation *invocation);
 command_function cli_run, cli_check, cli_doctor, cli_detach;
 /* control.c */
 command_function cli_add, cli_set, cli_operate, cli_why, cli_events, cli_config;
-/* status.c, top.c and help.c */
-command_function cli_status, cli_top, cli_help;
+/* Each in the file of its name. */
+command_function cli_status, cli_top, cli_replay, cli_help;
 
 /* For one command, or for the program if `command` is NULL. */
 void help_print(const struct cli_command *command);

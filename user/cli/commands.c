@@ -94,6 +94,15 @@ const struct cli_command commands[] = {
 	 "It is all or nothing. It keeps buckets, breakers and an operator's trip, and undoes add, "
 	 "set and remove.",
 	 {"shunt reload"}},
+	{"replay", cli_replay,
+	 "CAPTURE [-c FILE] [--upstream|--service NAME=TARGET,... [SETTING]...]... [--json]", 1, 1,
+	 TAKES(OPTION_CONFIG) | TAKES(OPTION_UPSTREAM) | TAKES(OPTION_SERVICE) | TAKES_SETTINGS |
+		 TAKES(OPTION_JSON),
+	 "Show what would have tripped and been refused in a capture",
+	 "CAPTURE is a pcap or pcapng file, or - for stdin. It runs on the capture's own clock, "
+	 "attaches nothing and needs no privileges. With no circuit, it discovers the upstreams.",
+	 {"shunt replay incident.pcap --upstream payments=10.0.0.7:8080 --failures 3 --timeout 1s",
+	  "shunt replay incident.pcap -c /etc/shunt/shunt.yaml --json"}},
 	{"doctor", cli_doctor, "", 0, 0, 0,
 	 "Check whether this host can run the agent",
 	 "It looks at the kernel, privileges, bpffs, drivers and other programs on the hooks, and "

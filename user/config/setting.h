@@ -35,6 +35,7 @@ enum setting_flag {
 	NEEDS_BREAKER = 1 << 3,	 /* it has no effect with `breaker: off` */
 	SERVICE_ONLY = 1 << 4,
 	OFF_FOR_SERVICES = 1 << 5, /* by default */
+	LIVE_ONLY = 1 << 6,	   /* it sends or steers traffic, so a replay leaves it out */
 };
 
 struct setting {

@@ -138,7 +138,7 @@ const struct setting circuit_table[] = {
 
 	{"fleet-rate", &type_rate, AT(fleet_rate.per_second), NULL, RATES,
 	 .help = "As rate, for all the hosts of the fleet together, which share it by their demand",
-	 .heading = "Shared between hosts"},
+	 .heading = "Shared between hosts", .flags = LIVE_ONLY},
 	{"fleet-burst", &type_burst, AT(fleet_rate.burst), NULL, BURSTS,
 	 .help = "As burst, for all the hosts together", BURST_OF("fleet-rate")},
 	{"fleet-start-rate", &type_rate, AT(fleet_start_rate), NULL, RATES,
@@ -147,7 +147,7 @@ const struct setting circuit_table[] = {
 	{"fleet-quorum", &type_quorum, AT(fleet_quorum), NULL, "2", "100000",
 	 .help = "Open an upstream's endpoint once this many hosts have each found it sick: a "
 		 "number, or a percentage that counts as at least two",
-	 .flags = NEEDS_BREAKER},
+	 .flags = NEEDS_BREAKER | LIVE_ONLY},
 	{0},
 };
 

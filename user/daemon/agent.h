@@ -32,6 +32,10 @@ struct agent {
 	struct error pool_error;
 };
 
+/* `agent` starts as zero. It gets no configuration and no datapath, but releases those it has. */
+void agent_init(struct agent *agent, const struct run_options *options);
+void agent_release(struct agent *agent);
+
 static inline struct circuit *kernel_circuit(const struct agent *agent,
 					     const struct live_circuit *circuit)
 {

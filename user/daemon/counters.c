@@ -108,6 +108,20 @@ void counters_adopt(struct agent *agent, struct live_endpoint *endpoint, uint64_
 	counters_update(agent, endpoint, NULL, now_ns);
 }
 
+void counters_make_all_recent(struct agent *agent)
+{
+	struct live_endpoint *endpoint;
+	struct live_circuit *circuit;
+
+	LIST_FOREACH(circuit, &agent->registry.all_circuits, in_registry) {
+		circuit->recent_latency = (struct recent_latency){0};
+		TAILQ_FOREACH(endpoint, &circuit->endpoints, in_circuit) {
+			free(TAKE(endpoint->latency));
+			endpoint->counts = (struct counts){0};
+		}
+	}
+}
+
 void counters_retire(struct agent *agent, struct live_endpoint *endpoint, uint64_t now_ns)
 {
 	counters_update(agent, endpoint, NULL, now_ns);

@@ -11,6 +11,9 @@ void counters_update(struct agent *agent, struct live_endpoint *endpoint, const 
 /* The same for an endpoint that a crashed daemon left: its answers so far are not recent. */
 void counters_adopt(struct agent *agent, struct live_endpoint *endpoint, uint64_t now_ns);
 
+/* For the end of a replay: the next update takes all answers so far for recent ones. */
+void counters_make_all_recent(struct agent *agent);
+
 /* Adds the counts of an endpoint that is about to go to those that its circuit keeps. */
 void counters_retire(struct agent *agent, struct live_endpoint *endpoint, uint64_t now_ns);
 

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "base/clock.h"
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -15,7 +14,6 @@
 #include "daemon/notify.h"
 #include "daemon/pools.h"
 #include "daemon/resolver.h"
-#include "daemon/shedding.h"
 #include "daemon/state.h"
 #include "daemon/watch.h"
 
@@ -50,45 +48,13 @@ static void mask_signals(int how)
 	sigprocmask(how, &set, NULL);
 }
 
-static void on_library_log(int severity, const char *message)
-{
-	if (severity >= EVENT_LOG_WARN)
-		log_warning("%s", message);
-}
-
-static void on_names_changed(void *context)
-{
-	struct agent *agent = context;
-
-	chore_request(&agent->repool);
-}
-
-static void on_names_settled(void *context)
-{
-	struct agent *agent = context;
-
-	control_wake(agent->control);
-}
-
 static struct daemon *daemon_new(const struct run_options *options)
 {
 	struct daemon *daemon = must(calloc(1, sizeof(*daemon)));
 	struct agent *agent = &daemon->agent;
 
-	event_set_log_callback(on_library_log);
 	daemon->lock_fd = -1;
-	agent->options = options;
-	agent->started_ns = clock_now_ns();
-	agent->base = timer_new_base();
-	agent->journal = journal_new();
-	agent->resolver =
-		resolver_new(agent->base, agent->journal,
-			     (struct resolver_hooks){agent, on_names_changed, on_names_settled});
-	agent->sweep = timer_new(agent->base, PRIORITY_URGENT, watch_sweep, agent);
-	agent->shed_step = timer_new(agent->base, PRIORITY_URGENT, shedding_step, agent);
-	chore_init(&agent->save, agent->base, state_save, agent);
-	chore_init(&agent->repool, agent->base, pools_follow, agent);
-	registry_init(&agent->registry);
+	agent_init(agent, options);
 	for (size_t i = 0; i < ARRAY_SIZE(signal_numbers); i++) {
 		daemon->signals[i] =
 			must(evsignal_new(agent->base, signal_numbers[i], on_signal, agent));
@@ -107,20 +73,9 @@ static void daemon_free(struct daemon *daemon)
 		metrics_close(daemon->metrics);
 	if (agent->control)
 		control_close(agent->control);
-	if (agent->datapath)
-		datapath_close(agent->datapath);
-	registry_release(&agent->registry);
-	resolver_free(agent->resolver);
-	chore_release(&agent->save);
-	chore_release(&agent->repool);
-	event_free(agent->sweep);
-	event_free(agent->shed_step);
 	for (size_t i = 0; i < ARRAY_SIZE(signal_numbers); i++)
 		event_free(daemon->signals[i]);
-	event_base_free(agent->base);
-	journal_free(agent->journal);
-	config_free_cleanup(&agent->loaded);
-	config_free_cleanup(&agent->running);
+	agent_release(agent);
 	cleanup_close(&daemon->lock_fd);
 	free(daemon);
 }

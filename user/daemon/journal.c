@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 #include <stdarg.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -16,6 +16,7 @@ struct journal {
 	size_t next; /* where the next one goes, in place of the oldest */
 	journal_reader *follower;
 	void *context;
+	bool unlogged;
 };
 
 struct journal *journal_new(void)
@@ -30,15 +31,16 @@ void journal_free(struct journal *journal)
 	free(journal);
 }
 
+void journal_keep_from_log(struct journal *journal)
+{
+	journal->unlogged = true;
+}
+
 static json_t *timestamp(void)
 {
-	char text[sizeof("2000-01-01T00:00:00")];
-	struct timespec now;
-	struct tm utc;
+	char text[CLOCK_TEXT_SIZE];
 
-	clock_gettime(CLOCK_REALTIME, &now);
-	strftime(text, sizeof(text), "%FT%T", gmtime_r(&now.tv_sec, &utc));
-	return json_sprintf("%s.%03ldZ", text, now.tv_nsec / 1000000);
+	return json_string(clock_format(clock_wall_ns(), text));
 }
 
 /* Takes over `details`, which may be NULL. */
@@ -48,7 +50,8 @@ static void record(struct journal *journal, const char *type, json_t *details, c
 	char **slot = &journal->events[journal->next];
 	char escaped[MESSAGE_SIZE];
 
-	log_info("%s", message);
+	if (!journal->unlogged)
+		log_info("%s", message);
 	text_escape(message, escaped, sizeof(escaped));
 	json_object_update_new(event, details);
 	json_object_set_new(event, "message", json_string(escaped));

@@ -12,6 +12,8 @@ typedef void journal_reader(void *context, const char *event);
 
 struct journal *journal_new(void);
 void journal_free(struct journal *journal);
+/* For a replay, whose events did not happen. */
+void journal_keep_from_log(struct journal *journal);
 
 /* `endpoint` is NULL for a change of the whole circuit. */
 void journal_state(struct journal *journal, const char *circuit, const char *endpoint,

@@ -10,8 +10,6 @@
 #include "daemon/counters.h"
 #include "daemon/pools.h"
 
-#define TICK_NS (100 * MS_NS)
-
 /* Endpoints that need nothing urgent are looked at in turn, so a tick's cost has a bound. */
 #define VISITS_PER_TICK 512
 
@@ -54,7 +52,7 @@ static void on_tick(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 	pools_catch_up(watch->agent, now_ns);
 	datapath_tick(watch->agent->datapath, now_ns);
 	visit_some(watch, now_ns);
-	timer_set(watch->tick, TICK_NS);
+	timer_set(watch->tick, WATCH_TICK_NS);
 }
 
 static void on_notices(evutil_socket_t fd UNUSED, short what UNUSED, void *context)

@@ -3,6 +3,8 @@
 
 #include "daemon/agent.h"
 
+#define WATCH_TICK_NS (100 * MS_NS)
+
 struct watch;
 
 /* Starts with a tick. */

@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/memory.h"
+#include "datapath/map_access.h"
 
 /* ---- Merging ---- */
 
@@ -71,7 +72,7 @@ static void delete_list(const struct callers *callers, struct caller_list *list)
 	for (size_t i = 0; i < list->count; i++) {
 		struct caller_key key = key_of(list, i);
 
-		bpf_map_delete_elem(callers->fd, &key);
+		map_delete(callers->fd, &key);
 	}
 	free_list(list);
 }
@@ -121,11 +122,11 @@ static int store_list(struct callers *callers, const struct caller_list *list)
 	for (size_t i = 0; i < list->count; i++) {
 		struct caller_key key = key_of(list, i);
 		const uint32_t *classes = &list->entries[i].classes;
-		int result = bpf_map_update_elem(callers->fd, &key, classes, BPF_ANY);
+		int result = map_update(callers->fd, &key, classes);
 
 		if (result == -ENOSPC) {
 			make_room(callers);
-			result = bpf_map_update_elem(callers->fd, &key, classes, BPF_ANY);
+			result = map_update(callers->fd, &key, classes);
 		}
 		if (result < 0)
 			return result;
@@ -204,11 +205,13 @@ void callers_open(struct callers *callers, int fd, struct tables *tables)
 
 	callers->fd = fd;
 	callers->tables = tables;
+	if (fd < 0) /* a native map is always new */
+		return;
 	/* Keys begin with the list's id, so the trie yields one list after another. */
 	for (const void *last = NULL; !bpf_map_get_next_key(fd, last, &key); last = &key) {
 		struct caller_entry entry = {.prefix = {key.ip, key.bits - TRIE_KEY_BITS}};
 
-		bpf_map_lookup_elem(fd, &key, &entry.classes);
+		map_lookup(fd, &key, &entry.classes);
 		if (!list || list->id != key.list)
 			list = new_list(callers, circuit_using(callers, key.list), key.list);
 		list->entries = array_grow(list->entries, list->count, sizeof(entry));

@@ -1,6 +1,4 @@
 /* The maps that are read in batches rather than mapped, and shunt_status. */
-#include <bpf/bpf.h>
-#include <errno.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -23,25 +21,15 @@ void counters_clear_circuit(void *context, uint32_t id)
 {
 	const struct datapath *datapath = context;
 
-	bpf_map_update_elem(MAP_FD(&datapath->loader, refusals), &id, datapath->zeros, BPF_ANY);
+	map_update(MAP_FD(&datapath->loader, refusals), &id, datapath->zeros);
 }
 
 void counters_clear_endpoint(void *context, uint32_t id)
 {
 	const struct datapath *datapath = context;
 
-	bpf_map_update_elem(MAP_FD(&datapath->loader, calls), &id, datapath->zeros, BPF_ANY);
-	bpf_map_update_elem(MAP_FD(&datapath->loader, latency), &id, datapath->zeros, BPF_ANY);
-}
-
-static int read_records(int fd, uint32_t first, uint32_t count, void *records)
-{
-	AUTO_FREE uint32_t *keys = must(calloc(count + 1, sizeof(*keys)));
-	uint32_t before = first - 1, last, got = count;
-	int result =
-		bpf_map_lookup_batch(fd, first ? &before : NULL, &last, keys, records, &got, NULL);
-
-	return result < 0 && result != -ENOENT ? result : got == count ? 0 : -ERANGE;
+	map_update(MAP_FD(&datapath->loader, calls), &id, datapath->zeros);
+	map_update(MAP_FD(&datapath->loader, latency), &id, datapath->zeros);
 }
 
 /* For records that are nothing but 64-bit counters, `width` of them. */
@@ -54,7 +42,7 @@ static int sum_records(int fd, size_t cpus, uint32_t first, uint32_t count, void
 
 	for (uint32_t done = 0; done < count; done += batch) {
 		uint32_t now = MIN(batch, count - done);
-		int result = read_records(fd, first + done, now, parts);
+		int result = map_read(fd, first + done, now, parts);
 		const uint64_t *part = parts;
 
 		if (result < 0)
@@ -84,7 +72,7 @@ int datapath_read_refusals(const struct datapath *datapath, uint32_t first, uint
 int datapath_read_latency(const struct datapath *datapath, uint32_t first, uint32_t count,
 			  struct latency *latencies)
 {
-	return read_records(MAP_FD(&datapath->loader, latency), first, count, latencies);
+	return map_read(MAP_FD(&datapath->loader, latency), first, count, latencies);
 }
 
 /* ---- The most-refused clients ---- */
@@ -120,7 +108,7 @@ int datapath_read_clients(const struct datapath *datapath, uint32_t circuit,
 
 	for (uint32_t first = 0; first < CLIENT_SETS; first += CLIENT_SETS_AT_ONCE) {
 		uint32_t now = MIN(CLIENT_SETS_AT_ONCE, CLIENT_SETS - first);
-		int result = read_records(MAP_FD(&datapath->loader, clients), first, now, sets);
+		int result = map_read(MAP_FD(&datapath->loader, clients), first, now, sets);
 
 		if (result < 0)
 			return result;
@@ -156,7 +144,7 @@ void datapath_publish(struct datapath *datapath, uint32_t id, const struct statu
 {
 	struct status_key key = key_of(&datapath->tables, id);
 
-	bpf_map_update_elem(MAP_FD(&datapath->loader, status), &key, status, BPF_ANY);
+	map_update(MAP_FD(&datapath->loader, status), &key, status);
 }
 
 void counters_unpublish(void *context, uint32_t id)
@@ -164,5 +152,5 @@ void counters_unpublish(void *context, uint32_t id)
 	const struct datapath *datapath = context;
 	struct status_key key = key_of(&datapath->tables, id);
 
-	bpf_map_delete_elem(MAP_FD(&datapath->loader, status), &key);
+	map_delete(MAP_FD(&datapath->loader, status), &key);
 }

@@ -28,14 +28,14 @@ static int put_prefix(void *context, const struct prefix_key *key, uint32_t id)
 {
 	const struct datapath *datapath = context;
 
-	return bpf_map_update_elem(MAP_FD(&datapath->loader, prefixes), key, &id, BPF_ANY);
+	return map_update(MAP_FD(&datapath->loader, prefixes), key, &id);
 }
 
 static void delete_prefix(void *context, const struct prefix_key *key)
 {
 	const struct datapath *datapath = context;
 
-	bpf_map_delete_elem(MAP_FD(&datapath->loader, prefixes), key);
+	map_delete(MAP_FD(&datapath->loader, prefixes), key);
 }
 
 int datapath_find_prefix(const struct datapath *datapath, const struct place *place)
@@ -43,7 +43,7 @@ int datapath_find_prefix(const struct datapath *datapath, const struct place *pl
 	struct prefix_key key = tables_prefix_key(place, IP_BITS);
 	int id;
 
-	return bpf_map_lookup_elem(MAP_FD(&datapath->loader, prefixes), &key, &id) ? -ENOENT : id;
+	return map_lookup(MAP_FD(&datapath->loader, prefixes), &key, &id) ? -ENOENT : id;
 }
 
 static void read_prefix_lengths(const struct loader *loader, uint8_t key_bits[static MAX_ENDPOINTS])
@@ -53,7 +53,7 @@ static void read_prefix_lengths(const struct loader *loader, uint8_t key_bits[st
 	uint32_t id;
 
 	for (const void *last = NULL; !bpf_map_get_next_key(fd, last, &key); last = &key)
-		if (!bpf_map_lookup_elem(fd, &key, &id) && id < MAX_ENDPOINTS)
+		if (!map_lookup(fd, &key, &id) && id < MAX_ENDPOINTS)
 			key_bits[id] = key.bits;
 }
 
@@ -71,6 +71,17 @@ static int create_tables(struct datapath *datapath, struct error *error)
 	return 0;
 }
 
+static void open_hooks(struct datapath *datapath)
+{
+	counters_open(datapath);
+	datapath->tables.hooks = (struct table_hooks){.context = datapath,
+						      .put_prefix = put_prefix,
+						      .delete_prefix = delete_prefix,
+						      .forget_endpoint = counters_unpublish,
+						      .clear_circuit = counters_clear_circuit,
+						      .clear_endpoint = counters_clear_endpoint};
+}
+
 static int open_tables(struct datapath *datapath, struct error *error)
 {
 	const struct loader *loader = &datapath->loader;
@@ -79,13 +90,7 @@ static int open_tables(struct datapath *datapath, struct error *error)
 	datapath->cpu_count = libbpf_num_possible_cpus();
 	if (datapath->cpu_count <= 0)
 		return error_set(error, -EIO, "cannot count the CPUs; mount /sys");
-	counters_open(datapath);
-	datapath->tables.hooks = (struct table_hooks){.context = datapath,
-						      .put_prefix = put_prefix,
-						      .delete_prefix = delete_prefix,
-						      .forget_endpoint = counters_unpublish,
-						      .clear_circuit = counters_clear_circuit,
-						      .clear_endpoint = counters_clear_endpoint};
+	open_hooks(datapath);
 	if (loader->adopted)
 		events_drop_spares(loader);
 	tables_point_at(&datapath->tables, &loader->bpf->bss->shunt_tables);
@@ -153,6 +158,26 @@ int datapath_open(const struct instance *instance, const struct agent_settings *
 	callers_open(&datapath->callers, MAP_FD(&datapath->loader, callers), &datapath->tables);
 	*opened = TAKE(datapath);
 	return 0;
+}
+
+struct datapath *datapath_open_native(const struct agent_settings *agent)
+{
+	static const uint64_t seed[2] = {0x243f6a8885a308d3, 0x13198a2e03707344};
+	struct datapath *datapath = must(calloc(1, sizeof(*datapath)));
+	uint32_t flow_sets = howmany(agent->max_flows, FLOW_WAYS);
+
+	datapath->native = native_open(flow_sets);
+	datapath->cpu_count = 1;
+	open_hooks(datapath);
+	tables_point_at(&datapath->tables, datapath->native.tables);
+	tables_create(&datapath->tables, flow_sets, 0, seed);
+	callers_open(&datapath->callers, MAP_FD(&datapath->loader, callers), &datapath->tables);
+	return datapath;
+}
+
+const struct native_memory *datapath_native_memory(const struct datapath *datapath)
+{
+	return &datapath->native;
 }
 
 static void pin(struct datapath *datapath)
@@ -228,6 +253,8 @@ void datapath_close(struct datapath *datapath)
 	ring_buffer__free(datapath->events);
 	tables_release(&datapath->tables);
 	loader_close(&datapath->loader);
+	if (datapath->native.tables)
+		native_close();
 	free(datapath->zeros);
 	free(datapath);
 }

@@ -9,11 +9,16 @@
 #include "datapath/tables.h"
 
 struct datapath;
+struct native_memory;
 
 /* Loads the programs, on the maps that a crashed agent left if they fit. It attaches nothing and
  * changes no pin. The caller holds the instance's lock. */
 int datapath_open(const struct instance *instance, const struct agent_settings *agent,
 		  struct datapath **opened, struct error *error);
+/* A datapath on the programs' native build, which is never attached, ticked or swept: its owner
+ * runs the programs and sets their clock. The same input always gives the same results. */
+struct datapath *datapath_open_native(const struct agent_settings *agent);
+const struct native_memory *datapath_native_memory(const struct datapath *datapath);
 /* Whether the tables are a crashed agent's, and so already in force. */
 bool datapath_adopted(const struct datapath *datapath);
 struct tables *datapath_tables(struct datapath *datapath);

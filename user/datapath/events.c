@@ -1,5 +1,4 @@
 /* Endpoint ids to and from the kernel: spares go down, and those that need a look come up. */
-#include <bpf/bpf.h>
 #include <errno.h>
 #include <string.h>
 
@@ -47,16 +46,21 @@ static void visit_taken_spares(struct datapath *datapath)
 void datapath_read_events(struct datapath *datapath, void (*visit)(void *context, uint32_t id),
 			  void *context)
 {
+	uint32_t id;
+
 	datapath->visit = visit;
 	datapath->visit_context = context;
 	datapath->events_read = 0;
-	ring_buffer__consume(datapath->events);
+	if (datapath->events)
+		ring_buffer__consume(datapath->events);
+	while (datapath->native.events && !native_map_pop(datapath->native.events, &id))
+		visit(context, id);
 	visit_taken_spares(datapath);
 }
 
 static bool pop_spare(const struct loader *loader, uint32_t *id)
 {
-	return !bpf_map_lookup_and_delete_elem(MAP_FD(loader, spares), NULL, id);
+	return !map_pop(MAP_FD(loader, spares), id);
 }
 
 void events_drop_spares(const struct loader *loader)
@@ -92,7 +96,7 @@ void datapath_supply_spares(struct datapath *datapath, uint32_t count, uint64_t 
 
 		if (id < 0)
 			return;
-		if (bpf_map_update_elem(MAP_FD(&datapath->loader, spares), NULL, &id, BPF_ANY)) {
+		if (map_update(MAP_FD(&datapath->loader, spares), NULL, &id)) {
 			tables_remove_endpoint(&datapath->tables, id, now_ns);
 			return;
 		}

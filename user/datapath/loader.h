@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "datapath/pins.h"
 #include "datapath/tables.h"
+#include "native/programs.h"
 #include "shunt.skel.h"
 
 struct loader {
@@ -13,7 +14,9 @@ struct loader {
 	struct error misfit; /* why pinned maps were not adopted; empty if there are none */
 };
 
-#define MAP_FD(loader, name) bpf_map__fd((loader)->bpf->maps.shunt_##name)
+/* With nothing loaded, the native map: see map_access.h. */
+#define MAP_FD(loader, name) \
+	((loader)->bpf ? bpf_map__fd((loader)->bpf->maps.shunt_##name) : native_map_handle(#name))
 #define PROGRAM_FD(loader, name) bpf_program__fd((loader)->bpf->progs.shunt_##name)
 
 /* `pins` may be NULL, for new maps. */

@@ -3,6 +3,7 @@
 
 #include "datapath/callers.h"
 #include "datapath/interfaces.h"
+#include "datapath/map_access.h"
 #include "datapath/sweep.h"
 
 /* An id in shunt_spares. The serial tells whether it is still that spare. */
@@ -13,6 +14,7 @@ struct spare {
 
 struct datapath {
 	struct loader loader;
+	struct native_memory native; /* in its place, if the programs run in this process */
 	struct tables tables;
 	struct callers callers;
 	struct sweeper sweeper;
