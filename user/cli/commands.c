@@ -101,7 +101,7 @@ const struct cli_command commands[] = {
 	 "Show what would have tripped and been refused in a capture",
 	 "CAPTURE is a pcap or pcapng file, or - for stdin. It runs on the capture's own clock, "
 	 "attaches nothing and needs no privileges. With no circuit, it discovers the upstreams.",
-	 {"shunt replay incident.pcap --upstream payments=10.0.0.7:8080 --failures 3 --timeout 1s",
+	 {"shunt replay incident.pcap --upstream api=10.0.0.7:8080 --timeout 1s",
 	  "shunt replay incident.pcap -c /etc/shunt/shunt.yaml --json"}},
 	{"doctor", cli_doctor, "", 0, 0, 0,
 	 "Check whether this host can run the agent",
