@@ -88,6 +88,37 @@ INLINE bool syn_is_repeat(const struct scope *scope, const struct packet *packet
 	return flow->first_seq == packet->seq && !(is_service(scope) && flow_is_over(flow));
 }
 
+INLINE enum action refuse_syn(const struct scope *scope, struct job *job, enum reason reason)
+{
+	return refusal_is_silent(scope, &job->packet, reason) ? ACTION_DROP : reset_sender(job);
+}
+
+/* An admitted SYN has found no room in the table. Its requests will not be seen, so `rate` counts
+ * the connection, unless that may be a health check's. */
+FUNCTION connect_untracked(struct job *job, bool prepaid)
+{
+	enum reason reason;
+	struct scope scope;
+	struct call *call;
+
+	if (!job || !scope_open(&scope, job->endpoint_id))
+		return ACTION_PASS;
+	call = &job->call;
+	slots_return(scope.circuit, scope.endpoint, call->slots, call->client, call->generation);
+	if (caller_is_outside(&scope, call->classes))
+		return ACTION_PASS;
+	if (!prepaid && !call->shadow && !scope.rules->exempt_paths[0]) {
+		*call = (struct call){.cost[METER_CALLS] = 1,
+				      .stages = STAGE_RATE | STAGE_NO_SLOTS};
+		reason = admit(job, MAY_REFUSE);
+		if (reason != REASON_NONE)
+			return refuse_syn(&scope, job, reason);
+	}
+	count_admitted(&scope, !call->shadow);
+	ADD(scope.circuit->usage.untracked, 1);
+	return ACTION_PASS;
+}
+
 FUNCTION connect_syn(struct __sk_buff *skb, struct job *job)
 {
 	struct scope scope;
@@ -110,22 +141,14 @@ FUNCTION connect_syn(struct __sk_buff *skb, struct job *job)
 	prepaid = call->stages & STAGE_RATE;
 	reason = admit(job, MAY_REFUSE);
 	if (reason != REASON_NONE)
-		return refusal_is_silent(&scope, &job->packet, reason) ? ACTION_DROP
-								       : reset_sender(job);
+		return refuse_syn(&scope, job, reason);
 	/* Whether a SYN replaces a live connection is for the service to say, with its SYN-ACK. */
 	if (flow && is_service(&scope) && flow->phase == PHASE_OPEN && !flow_is_over(flow))
 		return ACTION_PASS;
 
 	flow = flow_start(skb, job) ? flow_at(job->flow_id) : NULL;
-	if (!flow) {
-		slots_return(scope.circuit, scope.endpoint, call->slots, call->client,
-			     call->generation);
-		if (!caller_is_outside(&scope, call->classes)) {
-			count_admitted(&scope, !call->shadow);
-			ADD(scope.circuit->usage.untracked, 1);
-		}
-		return ACTION_PASS;
-	}
+	if (!flow)
+		return connect_untracked(job, prepaid);
 	handshake_begin(flow, job->packet.seq);
 	flow->side[CALLER].next = packet_end(&job->packet);
 	flow->side[CALLER].heard_s = clock_seconds(scope.now_ns);
