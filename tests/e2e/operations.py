@@ -3,12 +3,27 @@
 import json
 import socket
 
+from lab.agent import SHUNT
+
+NOBODY = 65534
+
 
 def config_file(lab, upstreams=None, services=None, **top):
     """Writes the lab's configuration file, or writes it anew. JSON is YAML too."""
     path = lab.folder / "shunt.yaml"
     path.write_text(json.dumps({**top, "upstreams": upstreams or {}, "services": services or {}}))
     return path
+
+
+def as_nobody(command, group=NOBODY):
+    return f"setpriv --reuid {NOBODY} --regid {NOBODY} --groups {group} {command}"
+
+
+def run_as_nobody(agent, command, group=NOBODY):
+    """Runs `shunt command`. The binary goes by descriptor, as its folder may be closed."""
+    with open(SHUNT, "rb") as binary:
+        return agent.host.run(as_nobody(f"/proc/self/fd/{binary.fileno()} {command}", group),
+                              check=False, env=agent.env, pass_fds=[binary.fileno()])
 
 
 def open_control(agent):

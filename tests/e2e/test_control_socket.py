@@ -6,25 +6,15 @@ from contextlib import suppress
 
 from clients import REFUSED, call, calls
 from lab import wait_for
-from operations import ask, config_file, events, large_config, open_control
+from operations import NOBODY, ask, config_file, events, large_config, open_control, run_as_nobody
 from servers import reply
 
-NOBODY = 65534
 GROUP = 54321
-
-
-def trip_as(agent, groups):
-    """Runs `trip` as nobody. The binary goes by descriptor, as its folder may be closed."""
-    with open(f"/proc/{agent.process.pid}/exe", "rb") as binary:
-        return agent.host.run(
-            f"setpriv --reuid {NOBODY} --regid {NOBODY} --groups {groups} "
-            f"/proc/self/fd/{binary.fileno()} trip api",
-            check=False, env=agent.env, pass_fds=[binary.fileno()])
 
 
 def test_only_root_may_use_it_by_default(agent):
     agent.start("--upstream api=192.0.2.2:1", wrapper=["sh", "-c", 'umask 0; exec "$@"', "sh"])
-    assert trip_as(agent, GROUP).returncode == 1
+    assert run_as_nobody(agent, "trip api", GROUP).returncode == 1
     assert agent.circuit("api")["state"] == "closed"
     for path in agent.run_folder.iterdir():
         assert path.stat().st_mode & 0o077 == 0, path
@@ -33,8 +23,8 @@ def test_only_root_may_use_it_by_default(agent):
 def test_group_may_use_it_and_its_commands_are_logged_with_the_uid(agent):
     agent.start(f"--socket-group {GROUP} --upstream api=192.0.2.2:1",
                 wrapper=["sh", "-c", 'umask 77; exec "$@"', "sh"])
-    assert trip_as(agent, GROUP + 1).returncode == 1
-    assert trip_as(agent, GROUP).returncode == 0
+    assert run_as_nobody(agent, "trip api", GROUP + 1).returncode == 1
+    assert run_as_nobody(agent, "trip api", GROUP).returncode == 0
     assert [(event["uid"], event["command"]) for event in events(agent, "command")] == [
         (NOBODY, "trip")]
     assert f"uid {NOBODY}: trip api" in agent.log()

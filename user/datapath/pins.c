@@ -57,8 +57,10 @@ bool pins_bpffs_mounted(void)
 
 static int mount_bpffs(struct error *error)
 {
-	/* Two agents that both mounted it would hide each other's pins. */
-	AUTO_CLOSE int lock = open(BPFFS "/..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	/* Two agents that both mounted it would hide each other's pins. Whoever can open a file can
+	 * lock it, so this one is root's alone. */
+	AUTO_CLOSE int lock =
+		open(INSTANCE_ROOT "/bpffs.lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
 	if (lock >= 0)
 		flock(lock, LOCK_EX);
