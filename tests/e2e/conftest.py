@@ -1,6 +1,8 @@
 """Fixtures for every end-to-end test. Whatever they make is removed when the test ends."""
 
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 from lab import IPV4, IPV6, Lab
@@ -11,6 +13,18 @@ from servers import HttpServer
 def pytest_sessionstart():
     if os.geteuid() != 0:
         raise pytest.UsageError("these tests make namespaces and load programs: run them as root")
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_reports(monkeypatch):
+    """Under `make test-sanitized`, a report from any process fails the test that started it."""
+    with tempfile.TemporaryDirectory(prefix="shunt-reports-") as folder:
+        os.chmod(folder, 0o1777)  # some processes are not root's
+        for variable in "ASAN_OPTIONS", "UBSAN_OPTIONS":
+            monkeypatch.setenv(variable, f"log_path={folder}/report:print_stacktrace=1")
+        yield
+        if reports := [path.read_text() for path in Path(folder).iterdir()]:
+            pytest.fail("\n".join(reports), pytrace=False)
 
 
 @pytest.fixture
