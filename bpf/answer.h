@@ -153,7 +153,7 @@ INLINE bool answer_event(struct answer_loop *loop)
 
 static long answer_step(__u32 step UNUSED, struct answer_loop *loop)
 {
-	return stop_if(answer_event(loop));
+	return stop_if(answer_event(loop) || scan_is_over(loop->scan));
 }
 
 /* The server's bytes are not what the reader expected. On a new connection that makes it opaque,
@@ -203,7 +203,8 @@ FUNCTION answer_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
 		scan->protocol = flow->protocol = scan_recognise(scan, true);
 		flow->flags |= flow->protocol ? FLOW_PROVEN : 0;
 	}
-	bpf_loop(SCAN_STEPS, answer_step, &(struct answer_loop){skb, scan, job, flow}, 0);
+	if (!scan_is_over(scan))
+		bpf_loop(SCAN_STEPS, answer_step, &(struct answer_loop){skb, scan, job, flow}, 0);
 	if (UNLIKELY(flow->phase == PHASE_CUT)) {
 		flow->side[CALLER].next = job->packet.ack;
 		server->next = job->packet.seq;

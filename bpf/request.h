@@ -37,7 +37,7 @@ INLINE bool request_event(struct request_loop *loop)
 
 static long request_step(__u32 step UNUSED, struct request_loop *loop)
 {
-	return stop_if(request_event(loop));
+	return stop_if(request_event(loop) || scan_is_over(loop->scan));
 }
 
 /* Reads the segment into the scan. Returns false if a reader that was lost still is. */
@@ -64,7 +64,8 @@ FUNCTION request_scan(struct __sk_buff *skb, struct scan *scan, const struct flo
 		    scan->protocol != found)
 			return false;
 	}
-	bpf_loop(SCAN_STEPS, request_step, &loop, 0);
+	if (!scan_is_over(scan))
+		bpf_loop(SCAN_STEPS, request_step, &loop, 0);
 	if (scan->protocol > PROTOCOL_HTTP)
 		scan->events |= 1 << EVENT_PROVEN;
 	/* These take turns, so what follows a request before its answer is more of it. */

@@ -30,7 +30,7 @@
 #endif
 
 struct scan {
-	__u8 bytes[SCAN_WINDOW + READER_LOOKAHEAD + 8];
+	__u8 bytes[SCAN_WINDOW + READER_REACH];
 	/* Copies, as a refused segment must leave no trace. */
 	struct reader reader;
 	__u8 protocol;
@@ -151,14 +151,17 @@ INLINE long stop_if(long stop)
 	return stop & 1;
 }
 
-/* One step of the reader. Returns its event, or SCAN_OVER. */
+INLINE bool scan_is_over(struct scan *scan)
+{
+	reader_coast(&scan->reader, scan->end);
+	return scan->reader.state == READER_LOST || !seq_before(scan->reader.at, scan->end);
+}
+
+/* One step of a scan that is not over. Returns the reader's event, or SCAN_OVER. */
 INLINE int scan_step(struct __sk_buff *skb, struct scan *scan, bool answer)
 {
 	struct reader *reader = &scan->reader;
 
-	reader_coast(reader, scan->end);
-	if (reader->state == READER_LOST || !seq_before(reader->at, scan->end))
-		return SCAN_OVER;
 	if (UNLIKELY(scan->window_seq + scan->window_len != scan->end) &&
 	    (__s32)scan_len(scan) < READER_LOOKAHEAD && scan_load(skb, scan))
 		return SCAN_OVER;

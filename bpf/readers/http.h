@@ -153,37 +153,64 @@ INLINE void http_end_chunk_line(struct reader *reader)
 	}
 }
 
+/* Skips lines up to one that may be blank, or whose ninth byte is that of Content-Length or
+ * Transfer-Encoding. A line that is cut off sooner may be either. */
+INLINE void http_skip_lines(struct reader *reader, const __u8 *bytes, __u32 len)
+{
+	__u64 ends = 0;
+	__u32 at;
+
+	UNROLLED
+	for (at = 0; at < READER_REACH - 16; at += 8) {
+		__u64 ninth;
+
+		ends = bytes_equal(word_at(bytes + at), '\n');
+		if (!ends)
+			continue;
+		if (at + 17 > len)
+			break;
+		ninth = word_at(bytes + at + 9) | EACH_BYTE(0x20);
+		ends &= bytes_below(word_at(bytes + at + 1), '\r' + 1) | bytes_equal(ninth, 'l') |
+			bytes_equal(ninth, '-');
+		if (ends)
+			break;
+	}
+	at += ends ? bytes_before(ends) + 1 : 0;
+	reader->at += LESSER(at, len);
+	if (ends && at <= len)
+		reader->state = HTTP_FIELD;
+}
+
+/* Each step costs a call, so one that reads nothing to enter a state goes on in that state. */
 INLINE enum event http_step(struct reader *reader, const __u8 *bytes, __u32 len, bool answer)
 {
 	const __u64 word = word_at(bytes), lower = word | EACH_BYTE(0x20);
-	const __u8 state = reader->state, byte = word;
+	const __u8 byte = word;
 	int found;
 
-	if (LIKELY(state == HTTP_FIELD))
-		http_field(reader, word, len, answer);
-	/* Most lines are of no interest, and take this one step. */
-	if (state == HTTP_FIELD && (reader->state != HTTP_LINE || byte == '\r'))
-		return EVENT_NONE;
-
-	switch (state) {
-	case HTTP_FIELD:
-	case HTTP_LINE:
-	case HTTP_CHUNK_LINE:
-		if (reader_find(reader, bytes, len, '\n', false) < 0)
-			break;
-		if (state == HTTP_CHUNK_LINE)
-			http_end_chunk_line(reader);
-		else
-			reader->state = HTTP_FIELD;
-		break;
-	case READER_IDLE:
+	if (reader->state == READER_IDLE) {
 		if (byte == '\r' || byte == '\n') { /* RFC 9112, section 2.2 */
 			reader->at++;
-			break;
+			return EVENT_NONE;
 		}
 		reader->state = answer ? HTTP_VERSION : HTTP_METHOD;
 		reader->flags = 0;
-		return answer ? EVENT_NONE : EVENT_REQUEST;
+		if (!answer)
+			return EVENT_REQUEST;
+	} else if (reader->state == HTTP_FIELD) {
+		http_field(reader, word, len, answer);
+		if (byte == '\r' || byte == '\n')
+			return EVENT_NONE;
+	}
+
+	switch (reader->state) {
+	case HTTP_LINE:
+		http_skip_lines(reader, bytes, len);
+		break;
+	case HTTP_CHUNK_LINE:
+		if (reader_find(reader, bytes, len, '\n', false) >= 0)
+			http_end_chunk_line(reader);
+		break;
 	case HTTP_METHOD:
 		return answer ? EVENT_NONE : http_method(reader, word, len);
 	case HTTP_TARGET:
@@ -223,7 +250,10 @@ INLINE enum event http_step(struct reader *reader, const __u8 *bytes, __u32 len,
 		}
 		break;
 	case HTTP_LENGTH:
-		http_digit(reader, byte, 10, HTTP_LINE);
+		UNROLLED
+		for (__u32 i = 0; i < 6; i++)
+			if (i < len && reader->state == HTTP_LENGTH)
+				http_digit(reader, word >> 8 * i, 10, HTTP_LINE);
 		break;
 	case HTTP_CHUNK_SIZE:
 		http_digit(reader, byte, 16, HTTP_CHUNK_LINE);

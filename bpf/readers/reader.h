@@ -10,9 +10,10 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "text is compared as words");
 
-/* A step may look this far past its bytes, and ignores what it finds there. It is given fewer
- * bytes than this only at the end of a segment. */
+/* A step is given fewer bytes than this only at the end of a segment. */
 #define READER_LOOKAHEAD 64
+/* It may look this far whatever it is given, and ignores what is not its to read. */
+#define READER_REACH 144
 
 enum reader_state {
 	READER_LOST, /* bytes went by unread, or were not the protocol's */
@@ -98,12 +99,26 @@ INLINE __u32 big32(__u64 word, int at)
 	return __builtin_bswap32(word >> 8 * at);
 }
 
-/* How many of the word's bytes come before the first that is below `limit`; 8 if none is. */
+/* Sets the top bit of each byte that is below `limit`, which is at most 0x80, and no other bit. */
+INLINE __u64 bytes_below(__u64 word, __u8 limit)
+{
+	return ~(((word | EACH_BYTE(0x80)) - EACH_BYTE(limit)) | word) & EACH_BYTE(0x80);
+}
+
+INLINE __u64 bytes_equal(__u64 word, __u8 byte)
+{
+	return bytes_below(word ^ EACH_BYTE(byte), 1);
+}
+
+/* How many bytes come before the first of those hits; 8 if there is none. */
+INLINE __u32 bytes_before(__u64 hits)
+{
+	return hits ? ((((hits - 1) & ~hits) >> 7 & EACH_BYTE(1)) * EACH_BYTE(1)) >> 56 : 8;
+}
+
 INLINE __u32 bytes_before_below(__u64 word, __u8 limit)
 {
-	__u64 hits = (word - EACH_BYTE(limit)) & ~word & EACH_BYTE(0x80);
-
-	return hits ? ((((hits - 1) & ~hits) >> 7 & EACH_BYTE(1)) * EACH_BYTE(1)) >> 56 : 8;
+	return bytes_before(bytes_below(word, limit));
 }
 
 INLINE void reader_enter(struct reader *reader, __u8 state)
