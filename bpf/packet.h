@@ -67,11 +67,22 @@ enum parsed {
 	PARSED_UNREACHABLE, /* ICMP destination unreachable, at `transport_at` */
 };
 
+/* Nearly all frames have one of these shapes: Ethernet, IP and TCP or UDP, with nothing between
+ * them and all in the linear part. Given one as a constant, the parser shrinks to a few loads. */
+enum shape {
+	SHAPE_ANY,
+	SHAPE_TCP4,
+	SHAPE_UDP4,
+	SHAPE_TCP6,
+	SHAPE_UDP6,
+};
+
 /* What the hooks differ in. Exactly one of the contexts is set. */
 struct wire {
 	struct __sk_buff *skb;
 	struct xdp_md *xdp;
 	bool is_xdp;
+	enum shape shape;
 	const __u8 *data;
 	const __u8 *end;
 };
@@ -88,6 +99,8 @@ INLINE const void *wire_at(const struct wire *wire, __u32 at, __u32 len, void *s
 {
 	const __u8 *bytes = wire->data + at;
 
+	if (wire->shape)
+		return bytes;
 	OPAQUE(bytes);
 	if (LIKELY(bytes + len <= wire->end))
 		return bytes;
@@ -162,6 +175,43 @@ FUNCTION chain_skip_xdp(struct xdp_md *xdp, struct chain *chain)
 
 /* ---- The parser proper ---- */
 
+INLINE __u8 shape_transport(enum shape shape)
+{
+	return !shape ? 0 : shape == SHAPE_TCP4 || shape == SHAPE_TCP6 ? IPPROTO_TCP : IPPROTO_UDP;
+}
+
+INLINE bool wire_holds(const struct wire *wire, __u32 len)
+{
+	return LIKELY(wire->data + ETH_HLEN + len <= wire->end);
+}
+
+/* Of a frame that has an Ethernet header. */
+INLINE enum shape shape_of(const struct wire *wire)
+{
+	const __u32 tcp_len = sizeof(struct transport_header);
+	const struct ethhdr *ethernet = (const void *)wire->data;
+	const struct iphdr *v4 = (const void *)(ethernet + 1);
+	const struct ipv6hdr *v6 = (const void *)(ethernet + 1);
+
+	if (!wire_holds(wire, sizeof(*v4) + UDP_HEADER_LEN))
+		return SHAPE_ANY;
+	if (LIKELY(ethernet->h_proto == bpf_htons(ETH_P_IP))) {
+		if (UNLIKELY(v4->ihl != 5 ||
+			     v4->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET)))
+			return SHAPE_ANY;
+		if (v4->protocol == IPPROTO_UDP)
+			return SHAPE_UDP4;
+		if (v4->protocol == IPPROTO_TCP && wire_holds(wire, sizeof(*v4) + tcp_len))
+			return SHAPE_TCP4;
+	} else if (ethernet->h_proto == bpf_htons(ETH_P_IPV6)) {
+		if (v6->nexthdr == IPPROTO_UDP && wire_holds(wire, sizeof(*v6) + UDP_HEADER_LEN))
+			return SHAPE_UDP6;
+		if (v6->nexthdr == IPPROTO_TCP && wire_holds(wire, sizeof(*v6) + tcp_len))
+			return SHAPE_TCP6;
+	}
+	return SHAPE_ANY;
+}
+
 /* Reads the header at `transport_at`, unless its ports show that no circuit wants it. */
 INLINE enum parsed parse_transport(const struct wire *wire, const struct control *control,
 				   struct packet *packet, __u32 at, __u8 transport)
@@ -231,11 +281,15 @@ INLINE enum parsed parse_ipv4(const struct wire *wire, const struct control *con
 	const struct iphdr *ip = wire_at(wire, at, sizeof(*ip), spare);
 	enum parsed parsed;
 
-	if (!ip || ip->ihl < 5 || ip->frag_off & bpf_htons(IPV4_FRAGMENT_OFFSET))
-		return PARSED_OTHER;
-	packet->fragment = ip->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS);
+	if (!wire->shape) {
+		if (!ip || ip->ihl < 5 || ip->frag_off & bpf_htons(IPV4_FRAGMENT_OFFSET))
+			return PARSED_OTHER;
+		packet->fragment = ip->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS);
+	}
 	parse_length(wire, packet, bpf_ntohs(ip->tot_len), !ip->tot_len);
-	parsed = parse_transport(wire, control, packet, at + ip->ihl * 4, ip->protocol);
+	parsed = parse_transport(wire, control, packet,
+				 at + (wire->shape ? sizeof(*ip) : ip->ihl * 4),
+				 shape_transport(wire->shape) ?: ip->protocol);
 	if (parsed == PARSED_PORTS) {
 		packet->tuple.ip[CALLER] = ip_from_ipv4(ip->saddr);
 		packet->tuple.ip[SERVER] = ip_from_ipv4(ip->daddr);
@@ -257,7 +311,7 @@ INLINE enum parsed parse_ipv6(const struct wire *wire, const struct control *con
 	addresses = (const void *)&ip->saddr;
 	packet->tuple.ip[CALLER] = addresses[0];
 	packet->tuple.ip[SERVER] = addresses[1];
-	transport = ip->nexthdr;
+	transport = shape_transport(wire->shape) ?: ip->nexthdr;
 	at += sizeof(*ip);
 	if (UNLIKELY(transport != IPPROTO_TCP && transport != IPPROTO_UDP) &&
 	    is_extension(transport)) {
@@ -305,7 +359,10 @@ INLINE enum parsed parse_frame(const struct wire *wire, const struct control *co
 	__be16 ethertype, spare;
 	__u32 at = 0;
 
-	if (!wire->is_xdp && control->headerless[wire->skb->ifindex & 0xffff]) {
+	if (wire->shape) {
+		at = ETH_HLEN;
+		ethertype = wire->shape <= SHAPE_UDP4 ? bpf_htons(ETH_P_IP) : bpf_htons(ETH_P_IPV6);
+	} else if (!wire->is_xdp && control->headerless[wire->skb->ifindex & 0xffff]) {
 		ethertype = wire->skb->protocol;
 	} else {
 		for (at = ETH_HLEN;; at += VLAN_TAG_LEN) {

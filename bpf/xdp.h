@@ -17,17 +17,17 @@ INLINE bool replies_are_spent(const struct scope *scope)
 			      scope->now_ns);
 }
 
-INLINE int xdp_judge(struct xdp_md *xdp)
+INLINE int xdp_judge_as(struct wire wire, enum shape shape)
 {
 	const struct control *control = control_at(0);
-	struct wire wire = wire_of_xdp(xdp);
 	struct packet packet = {0};
 	struct call call = {0};
 	struct scope scope;
 	enum reason reason;
 	__u32 id;
 
-	if (!control || parse_frame(&wire, control, &packet) != PARSED_PORTS || packet.cut)
+	wire.shape = shape;
+	if (parse_frame(&wire, control, &packet) != PARSED_PORTS || packet.cut)
 		return XDP_PASS;
 	id = match_exact(control, &packet.tuple, SERVER);
 	/* An answer from an endpoint is no call, whatever prefix it goes to. */
@@ -49,4 +49,27 @@ INLINE int xdp_judge(struct xdp_md *xdp)
 	note_called(&scope);
 	count_refusal(&scope, reason, call.client, 1);
 	return XDP_DROP;
+}
+
+FUNCTION xdp_judge_any(struct xdp_md *xdp)
+{
+	return xdp_judge_as(wire_of_xdp(xdp), SHAPE_ANY);
+}
+
+INLINE int xdp_judge(struct xdp_md *xdp)
+{
+	const struct wire wire = wire_of_xdp(xdp);
+
+	switch (shape_of(&wire)) {
+	case SHAPE_UDP4:
+		return xdp_judge_as(wire, SHAPE_UDP4);
+	case SHAPE_TCP4:
+		return xdp_judge_as(wire, SHAPE_TCP4);
+	case SHAPE_UDP6:
+		return xdp_judge_as(wire, SHAPE_UDP6);
+	case SHAPE_TCP6:
+		return xdp_judge_as(wire, SHAPE_TCP6);
+	default:
+		return xdp_judge_any(xdp);
+	}
 }
