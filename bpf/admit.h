@@ -31,41 +31,36 @@ INLINE enum meter charge_buckets(const struct scope *scope, const struct call *c
 	return empty;
 }
 
-FUNCTION charge_client(struct job *job, enum charge charge)
+INLINE enum reason charge_client(const struct scope *scope, struct job *job, enum charge charge)
 {
 	struct client_set *set;
-	struct scope scope;
 	enum meter empty;
 	__u32 way, meters;
 	__u64 *buckets;
 
-	if (!job || !scope_open(&scope, job->endpoint_id))
-		return REASON_NONE;
 	set = client_set_of(job->call.client);
 	if (!set)
 		return REASON_NONE;
 	way = client_way(job->call.client);
 	buckets = set->clients[way].buckets;
-	meters = client_meters(&scope, &job->call);
-	empty = charge_buckets(&scope, &job->call, buckets, scope.rules->client_limits, meters,
+	meters = client_meters(scope, &job->call);
+	empty = charge_buckets(scope, &job->call, buckets, scope->rules->client_limits, meters,
 			       charge);
+	UNROLLED
 	for (int meter = 0; meter < METER_COUNT; meter++)
 		if (meters & RULE_METER(meter))
 			client_keep(set, way,
-				    buckets[meter] + scope.rules->client_limits[meter].burst_ns -
+				    buckets[meter] + scope->rules->client_limits[meter].burst_ns -
 					    BUCKET_EPOCH_NS);
 	return empty < METER_COUNT ? REASON_CLIENT_RATE + empty : REASON_NONE;
 }
 
-FUNCTION charge_circuit(struct job *job, enum charge charge)
+INLINE enum reason charge_circuit(const struct scope *scope, struct job *job, enum charge charge)
 {
-	struct scope scope;
 	enum meter empty;
 
-	if (!job || !scope_open(&scope, job->endpoint_id))
-		return REASON_NONE;
-	empty = charge_buckets(&scope, &job->call, scope.circuit->usage.buckets,
-			       scope.rules->limits, shared_meters(&scope, &job->call), charge);
+	empty = charge_buckets(scope, &job->call, scope->circuit->usage.buckets,
+			       scope->rules->limits, shared_meters(scope, &job->call), charge);
 	return empty < METER_COUNT ? REASON_RATE + empty : REASON_NONE;
 }
 
@@ -120,24 +115,20 @@ INLINE enum reason take_inflight(const struct scope *scope, struct call *call)
 }
 
 /* Takes every slot that the call asks for, and says if one was not there after all. */
-FUNCTION take_slots(struct job *job)
+INLINE enum reason take_slots(const struct scope *scope, struct call *call)
 {
 	enum reason reason = REASON_NONE, full = REASON_NONE;
-	struct scope scope;
-	struct call *call;
 
-	if (!job || !scope_open(&scope, job->endpoint_id))
-		return REASON_NONE;
-	call = &job->call;
 	if (call->stages & STAGE_CONNECTIONS)
-		reason = take_connection(&scope, call);
-	if (call->stages & STAGE_INFLIGHT && (scope.rules->max_inflight | scope.rules->shed_above))
-		full = take_inflight(&scope, call);
+		reason = take_connection(scope, call);
+	if (call->stages & STAGE_INFLIGHT &&
+	    (scope->rules->max_inflight | scope->rules->shed_above))
+		full = take_inflight(scope, call);
 	if (call->state == STATE_HALF_OPEN &&
 	    (call->stages & (STAGE_BREAKER | STAGE_ADMITTED)) == STAGE_BREAKER) {
 		call->slots |= SLOT_PROBE;
-		if (tally_add(&scope.endpoint->probes_taken, call->generation) >
-		    scope.rules->probes)
+		if (tally_add(&scope->endpoint->probes_taken, call->generation) >
+		    scope->rules->probes)
 			reason = REASON_OPEN;
 	}
 	if (call->state == STATE_FORCED_CLOSED)
@@ -158,24 +149,28 @@ INLINE bool ramp_refuses(const struct scope *scope, const struct call *call)
 		       (1000 - 10 * RAMP_FLOOR_PERCENT);
 }
 
-FUNCTION check(struct job *job)
+INLINE enum reason check(const struct scope *scope, struct job *job)
 {
 	enum reason reason;
-	struct scope scope;
 
-	if (!job || !scope_open(&scope, job->endpoint_id))
-		return REASON_NONE;
-	reason = policy_check(&scope, &job->call, &job->packet.tuple.ip[CALLER]);
-	if (reason == REASON_NONE && scope.rules->ramp_ns && ramp_refuses(&scope, &job->call))
+	reason = policy_check(scope, &job->call, &job->packet.tuple.ip[CALLER]);
+	if (reason == REASON_NONE && scope->rules->ramp_ns && ramp_refuses(scope, &job->call))
 		return REASON_RAMP;
 	return reason;
 }
 
-/* Takes everything. Another CPU may have come between the check and this: then it says why the
- * call should not have passed. */
-INLINE enum reason take(const struct scope *scope, struct job *job)
+/* Keeps the earliest stage's reason. */
+INLINE void note_reason(struct call *call, enum reason reason)
 {
-	enum reason reason = REASON_NONE, other;
+	if (UNLIKELY(reason != REASON_NONE) && reason < call->reason)
+		call->reason = reason;
+	FORGET();
+}
+
+/* Takes everything. Another CPU may have come between the check and this: then it notes why the
+ * call should not have passed. */
+INLINE void take(const struct scope *scope, struct job *job)
+{
 	struct call *call = &job->call;
 
 	if (call->client == NO_CLIENT &&
@@ -183,18 +178,28 @@ INLINE enum reason take(const struct scope *scope, struct job *job)
 	     (counts_client_connections(scope, call) && !(call->stages & STAGE_NO_SLOTS))))
 		call->client = client_add(&job->packet.tuple.ip[CALLER], job->endpoint_id);
 	if (client_meters(scope, call))
-		reason = charge_client(job, CHARGE_TAKE);
-	if (shared_meters(scope, call)) {
-		other = charge_circuit(job, CHARGE_TAKE);
-		reason = LESSER(reason, other);
-	}
+		note_reason(call, charge_client(scope, job, CHARGE_TAKE));
+	if (shared_meters(scope, call))
+		note_reason(call, charge_circuit(scope, job, CHARGE_TAKE));
 	if (!(call->stages & STAGE_NO_SLOTS) &&
 	    (call->stages & STAGE_CONNECTIONS || call->state == STATE_HALF_OPEN ||
-	     (scope->rules->max_inflight | scope->rules->shed_above))) {
-		other = take_slots(job);
-		reason = LESSER(reason, other);
-	}
-	return reason;
+	     (scope->rules->max_inflight | scope->rules->shed_above)))
+		note_reason(call, take_slots(scope, call));
+}
+
+/* Undoes take(). */
+FUNCTION give_back(struct job *job)
+{
+	struct scope scope;
+
+	if (!job || !scope_open(&scope, job->endpoint_id))
+		return 0;
+	charge_client(&scope, job, CHARGE_REFUND);
+	charge_circuit(&scope, job, CHARGE_REFUND);
+	slots_return(scope.circuit, scope.endpoint, job->call.slots, job->call.client,
+		     job->call.generation);
+	job->call.slots = 0;
+	return 0;
 }
 
 enum manner {
@@ -216,18 +221,16 @@ FUNCTION admit(struct job *job, enum manner manner)
 	/* A source that is not in the table has a token, but maybe not a pipeline's worth. */
 	if (UNLIKELY(call->stages & STAGE_NO_DEBT) && client_meters(&scope, call))
 		client_add(&job->packet.tuple.ip[CALLER], job->endpoint_id);
-	reason = check(job);
-	if (manner == MUST_ADMIT) {
+	call->reason = check(&scope, job);
+	FORGET();
+	reason = call->reason;
+	if (UNLIKELY(manner == MUST_ADMIT))
 		call->stages &= ~STAGE_BREAKER;
+	if (reason == REASON_NONE || manner == MUST_ADMIT) {
 		take(&scope, job);
-	} else if (reason == REASON_NONE) {
-		reason = take(&scope, job);
-		if (UNLIKELY(reason != REASON_NONE)) {
-			charge_client(job, CHARGE_REFUND);
-			charge_circuit(job, CHARGE_REFUND);
-			slots_return(scope.circuit, scope.endpoint, call->slots, call->client,
-				     call->generation);
-			call->slots = 0;
+		if (UNLIKELY(call->reason != REASON_NONE) && manner != MUST_ADMIT) {
+			reason = call->reason;
+			give_back(job);
 		}
 	}
 	if (call->state != STATE_CLOSED &&

@@ -3,13 +3,6 @@
 
 #include "request.h"
 
-enum after_answer {
-	GO_ON,
-	GO_ON_WITHOUT_BODY,
-	STOP_READING,
-	CUT_CONNECTION,
-};
-
 INLINE __u32 result_of_status(const struct rules *rules, __u32 status)
 {
 	__u32 bit = status - 100;
@@ -20,15 +13,15 @@ INLINE __u32 result_of_status(const struct rules *rules, __u32 status)
 	return rules->fail_on[bit / 64 % 8] >> bit % 64 & 1 ? status : FAILURE_NONE;
 }
 
-/* A service has answered a request that went by unread: out of order, or framed to mislead.
- * It is charged now, so that hiding requests gains nothing. */
-INLINE enum after_answer answer_unasked(const struct scope *scope, struct job *job,
-					struct flow *flow)
+/* A service has answered requests that went by unread: out of order, or framed to mislead. They
+ * are charged now, so that hiding requests gains nothing. Returns whether to cut the caller off. */
+INLINE bool answers_unasked(const struct scope *scope, struct job *job, struct flow *flow,
+			    __u32 count)
 {
-	job->call = (struct call){.cost[METER_CALLS] = 1, .stages = STAGE_RATE};
+	job->call = (struct call){.cost[METER_CALLS] = count, .stages = STAGE_RATE | STAGE_NO_DEBT};
 	job->reason = admit(job, MUST_ADMIT);
-	count_admitted(scope, 1);
-	return overdraws_again(scope, flow, job->reason) ? CUT_CONNECTION : GO_ON;
+	count_admitted(scope, count);
+	return overdraws_again(scope, flow, job->reason);
 }
 
 /* Ends the first call in line. */
@@ -52,30 +45,30 @@ INLINE void answer_call(const struct scope *scope, const struct job *job, struct
 	flow_schedule(flow, job->flow_id, scope->now_ns);
 }
 
-FUNCTION answer_http(struct job *job, struct flow *flow, __u32 status)
+/* Returns whether to stop reading. */
+INLINE bool answer_http(const struct job *job, struct flow *flow, struct scan *scan, __u32 status)
 {
-	enum after_answer after;
 	struct scope scope;
 
-	if (!job || !flow || !scope_open(&scope, job->endpoint_id))
-		return STOP_READING;
+	if (!scope_open(&scope, job->endpoint_id))
+		return true;
 	note_protocol(&scope, PROTOCOL_HTTP);
+	scan->events |= 1 << EVENT_PROVEN;
 	flow->protocol = PROTOCOL_HTTP;
 	flow->flags |= FLOW_PROVEN;
 	if (status < 200 && status != 101)
-		return GO_ON;
-	after = flow->marks & 1 ? GO_ON_WITHOUT_BODY : GO_ON;
+		return false;
+	if (flow->marks & 1)
+		scan->reader.flags |= HTTP_NO_BODY;
 	if (UNLIKELY(status == 101 || (flow->flags & FLOW_CONNECT && status < 300))) {
-		after = STOP_READING;
+		flow->flags |= FLOW_UNREAD;
 		flow->pending = LESSER(flow->pending, 1);
 	}
 	if (LIKELY(flow_has_call(flow)))
 		answer_call(&scope, job, flow, result_of_status(scope.rules, status));
-	/* Servers send these two of their own accord. */
-	else if (is_service(&scope) && status != 400 && status != 408 &&
-		 answer_unasked(&scope, job, flow) == CUT_CONNECTION)
-		return CUT_CONNECTION;
-	return after;
+	else if (is_service(&scope) && status != 400 && status != 408)
+		scan->requests++; /* servers send those two of their own accord */
+	return flow->flags & FLOW_UNREAD;
 }
 
 /* `result` is FAILURE_NONE, a failure, NO_OUTCOME or NO_ANSWER. */
@@ -105,20 +98,6 @@ struct answer_loop {
 	struct flow *flow;
 };
 
-INLINE bool answer_http_event(struct answer_loop *loop, __u32 status)
-{
-	enum after_answer after = answer_http(loop->job, loop->flow, status);
-
-	loop->scan->events |= 1 << EVENT_PROVEN;
-	if (after == GO_ON_WITHOUT_BODY)
-		loop->scan->reader.flags |= HTTP_NO_BODY;
-	else if (after == STOP_READING)
-		loop->flow->flags |= FLOW_UNREAD;
-	else if (after == CUT_CONNECTION)
-		loop->flow->phase = PHASE_CUT;
-	return after >= STOP_READING;
-}
-
 /* Returns whether to stop. */
 INLINE bool answer_event(struct answer_loop *loop)
 {
@@ -131,7 +110,7 @@ INLINE bool answer_event(struct answer_loop *loop)
 	if (event == SCAN_OVER)
 		return true;
 	if (event & EVENT_ANSWER && scan->protocol <= PROTOCOL_HTTP)
-		return answer_http_event(loop, event & ~EVENT_ANSWER);
+		return answer_http(loop->job, flow, scan, event & ~EVENT_ANSWER);
 	if (event & EVENT_ANSWER || event == EVENT_RECORD) {
 		answer_other(loop->job, flow,
 			     event == EVENT_RECORD
@@ -205,7 +184,7 @@ FUNCTION answer_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
 	}
 	if (!scan_is_over(scan))
 		bpf_loop(SCAN_STEPS, answer_step, &(struct answer_loop){skb, scan, job, flow}, 0);
-	if (UNLIKELY(flow->phase == PHASE_CUT)) {
+	if (UNLIKELY(scan->requests) && answers_unasked(&scope, job, flow, scan->requests)) {
 		flow->side[CALLER].next = job->packet.ack;
 		server->next = job->packet.seq;
 		return flow_refuse(job, flow, job->reason, FAREWELL_RESET);

@@ -46,7 +46,7 @@ INLINE __u32 flow_find(const struct scope *scope, const struct tuple *tuple)
 		return NO_FLOW;
 	UNROLLED
 	for (__u32 way = 0; way < FLOW_WAYS; way++)
-		if (set->tags[way] == key.tag)
+		if (UNLIKELY(set->tags[way] == key.tag))
 			return key.set * FLOW_WAYS + way;
 	return NO_FLOW;
 }
@@ -165,14 +165,11 @@ enum flow_search {
 };
 
 /* Finds and locks the job's flow, and sets job->flow_id. */
-FUNCTION flow_open(struct job *job)
+INLINE enum flow_search flow_search(const struct scope *scope, struct job *job)
 {
-	struct scope scope;
 	struct flow *flow;
 
-	if (!job || !scope_open(&scope, job->endpoint_id))
-		return FLOW_ABSENT;
-	job->flow_id = flow_find(&scope, &job->packet.tuple);
+	job->flow_id = flow_find(scope, &job->packet.tuple);
 	flow = flow_at(job->flow_id);
 	if (!flow)
 		return FLOW_ABSENT;
@@ -180,11 +177,19 @@ FUNCTION flow_open(struct job *job)
 		job->flow_id = NO_FLOW;
 		return FLOW_BUSY;
 	}
-	if (LIKELY(flow_is(flow, &scope, &job->packet.tuple)))
+	if (LIKELY(flow_is(flow, scope, &job->packet.tuple)))
 		return FLOW_LOCKED;
 	flow_unlock(flow);
 	job->flow_id = NO_FLOW;
 	return FLOW_ABSENT;
+}
+
+/* The same out of line, for the rarer paths. */
+FUNCTION flow_open(struct job *job)
+{
+	struct scope scope;
+
+	return job && scope_open(&scope, job->endpoint_id) ? flow_search(&scope, job) : FLOW_ABSENT;
 }
 
 /* Gives a job that has no flow a blank, locked one, unless its set is full. */

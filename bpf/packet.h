@@ -77,6 +77,14 @@ enum shape {
 	SHAPE_UDP6,
 };
 
+/* Calls `inlined` with the shape as a constant, or else evaluates `otherwise`. */
+#define BY_SHAPE(shape, inlined, wire, otherwise) \
+	((shape) == SHAPE_UDP4	 ? inlined(wire, SHAPE_UDP4) \
+	 : (shape) == SHAPE_TCP4 ? inlined(wire, SHAPE_TCP4) \
+	 : (shape) == SHAPE_UDP6 ? inlined(wire, SHAPE_UDP6) \
+	 : (shape) == SHAPE_TCP6 ? inlined(wire, SHAPE_TCP6) \
+				 : (otherwise))
+
 /* What the hooks differ in. Exactly one of the contexts is set. */
 struct wire {
 	struct __sk_buff *skb;
@@ -93,18 +101,24 @@ INLINE long wire_copy(const struct wire *wire, __u32 at, void *to, __u32 len)
 			    : bpf_skb_load_bytes(wire->skb, at, to, len);
 }
 
+/* Points at `len` bytes, if they are in the linear part. */
+INLINE const void *wire_in_place(const struct wire *wire, __u32 at, __u32 len)
+{
+	const __u8 *bytes = wire->data + at;
+
+	OPAQUE(bytes);
+	return LIKELY(bytes + len <= wire->end) ? bytes : NULL;
+}
+
 /* Points at `len` bytes: in place, or copied to `spare` from outside the linear part. XDP leaves
  * that rare case to TC, which sees every packet that it passes. */
 INLINE const void *wire_at(const struct wire *wire, __u32 at, __u32 len, void *spare)
 {
-	const __u8 *bytes = wire->data + at;
-
 	if (wire->shape)
-		return bytes;
-	OPAQUE(bytes);
-	if (LIKELY(bytes + len <= wire->end))
-		return bytes;
-	return wire->is_xdp || wire_copy(wire, at, spare, len) ? NULL : spare;
+		return wire->data + at;
+	return wire_in_place(wire, at, len)
+		       ?: wire->is_xdp || wire_copy(wire, at, spare, len) ? NULL
+									  : spare;
 }
 
 /* ---- IPv6 extension headers. A loop helper walks them, so no chain is too long. ---- */
@@ -185,15 +199,20 @@ INLINE bool wire_holds(const struct wire *wire, __u32 len)
 	return LIKELY(wire->data + ETH_HLEN + len <= wire->end);
 }
 
-/* Of a frame that has an Ethernet header. */
-INLINE enum shape shape_of(const struct wire *wire)
+INLINE bool wire_is_headerless(const struct wire *wire, const struct control *control)
+{
+	return !wire->is_xdp && control->headerless[wire->skb->ifindex & 0xffff];
+}
+
+INLINE enum shape shape_of(const struct wire *wire, const struct control *control)
 {
 	const __u32 tcp_len = sizeof(struct transport_header);
 	const struct ethhdr *ethernet = (const void *)wire->data;
 	const struct iphdr *v4 = (const void *)(ethernet + 1);
 	const struct ipv6hdr *v6 = (const void *)(ethernet + 1);
 
-	if (!wire_holds(wire, sizeof(*v4) + UDP_HEADER_LEN))
+	if (!wire_holds(wire, sizeof(*v4) + UDP_HEADER_LEN) ||
+	    UNLIKELY(wire_is_headerless(wire, control)))
 		return SHAPE_ANY;
 	if (LIKELY(ethernet->h_proto == bpf_htons(ETH_P_IP))) {
 		if (UNLIKELY(v4->ihl != 5 ||
@@ -362,7 +381,7 @@ INLINE enum parsed parse_frame(const struct wire *wire, const struct control *co
 	if (wire->shape) {
 		at = ETH_HLEN;
 		ethertype = wire->shape <= SHAPE_UDP4 ? bpf_htons(ETH_P_IP) : bpf_htons(ETH_P_IPV6);
-	} else if (!wire->is_xdp && control->headerless[wire->skb->ifindex & 0xffff]) {
+	} else if (wire_is_headerless(wire, control)) {
 		ethertype = wire->skb->protocol;
 	} else {
 		for (at = ETH_HLEN;; at += VLAN_TAG_LEN) {

@@ -32,6 +32,7 @@ struct call {
 
 	/* What it gets. */
 	__u8 slots;
+	__u8 reason; /* within admit() */
 	__u32 client;
 	__u64 wait_ns; /* if refused: until another try may pass */
 	__u16 generation;

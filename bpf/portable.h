@@ -35,5 +35,9 @@
 /* Hides a value's history from the compiler, so that a bound which the verifier needs stays. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))
 
+/* Makes the compiler read memory afresh. Linux 6.1 checks what follows once for each set of
+ * constants that registers may hold, and knows nothing of what memory holds. */
+#define FORGET() __asm__ volatile("" ::: "memory")
+
 #define MS_NS 1000000ULL
 #define SECOND_NS 1000000000ULL

@@ -41,15 +41,13 @@ static long request_step(__u32 step UNUSED, struct request_loop *loop)
 }
 
 /* Reads the segment into the scan. Returns false if a reader that was lost still is. */
-FUNCTION request_scan(struct __sk_buff *skb, struct scan *scan, const struct flow *flow,
-		      __u32 heard)
+INLINE bool request_scan(struct __sk_buff *skb, struct scan *scan, const struct flow *flow,
+			 __u32 heard)
 {
 	struct request_loop loop = {skb, scan};
 	enum protocol found = PROTOCOL_AUTO;
 	bool lost;
 
-	if (!scan || !flow)
-		return false;
 	lost = flow->side[CALLER].reader.state == READER_LOST;
 	if (UNLIKELY(lost || (!flow->protocol && scan->reader.flags & READER_FRESH))) {
 		found = scan_recognise(scan, false);
@@ -184,22 +182,20 @@ INLINE bool request_has_answer(const struct scope *scope, const struct flow *flo
 	       (scope->endpoint->protocol == PROTOCOL_HTTP && scan->reader.state != READER_LOST);
 }
 
-FUNCTION request_judge(struct __sk_buff *skb, struct job *job, struct flow *flow, struct scan *scan)
+INLINE enum action request_judge(struct __sk_buff *skb, const struct scope *scope, struct job *job,
+				 struct flow *flow, struct scan *scan)
 {
-	struct scope scope;
 	enum manner manner;
 	enum reason reason;
 	struct side *caller;
 
-	if (!job || !flow || !scan || !scope_open(&scope, job->endpoint_id))
-		return ACTION_PASS;
 	caller = &flow->side[CALLER];
 	/* Its handshake has already been counted as a call that would have been refused. */
 	if ((flow->flags & (FLOW_OPENING | FLOW_SHADOW)) == (FLOW_OPENING | FLOW_SHADOW))
 		return ACTION_PASS;
 	manner = request_manner(&job->packet, flow);
-	call_for_requests(&job->call, &scope, flow, scan);
-	if (scope.rules->exempt_paths[0] && scan->protocol <= PROTOCOL_HTTP &&
+	call_for_requests(&job->call, scope, flow, scan);
+	if (scope->rules->exempt_paths[0] && scan->protocol <= PROTOCOL_HTTP &&
 	    scan->requests == 1 && scan_saw(scan, EVENT_PROVEN) &&
 	    caller->reader.state <= READER_IDLE &&
 	    (caller->reader.state == READER_LOST || caller->reader.at == scan->seq) &&
@@ -216,12 +212,12 @@ FUNCTION request_judge(struct __sk_buff *skb, struct job *job, struct flow *flow
 		flow->side[SERVER].next = job->packet.ack;
 		flow->protocol = scan->protocol;
 		return flow_refuse(job, flow, reason,
-				   request_has_answer(&scope, flow, scan) ? FAREWELL_ANSWER
-									  : FAREWELL_RESET);
+				   request_has_answer(scope, flow, scan) ? FAREWELL_ANSWER
+									 : FAREWELL_RESET);
 	}
 	flow_receive(flow, job);
-	if (overdraws_again(&scope, flow, reason)) {
-		count_refusal(&scope, reason, job->call.client, scan->requests);
+	if (overdraws_again(scope, flow, reason)) {
+		count_refusal(scope, reason, job->call.client, scan->requests);
 		return flow_refuse(job, flow, reason, FAREWELL_RESET);
 	}
 	if ((manner != MAY_REFUSE || scan->requests > 1) && !protocol_takes_turns(scan->protocol))
@@ -230,18 +226,15 @@ FUNCTION request_judge(struct __sk_buff *skb, struct job *job, struct flow *flow
 }
 
 /* Records in the flow what a segment that is passing holds. */
-FUNCTION request_commit(struct __sk_buff *skb, const struct job *job, struct flow *flow,
-			const struct scan *scan)
+INLINE void request_commit(struct __sk_buff *skb, const struct scope *scope, const struct job *job,
+			   struct flow *flow, const struct scan *scan)
 {
 	struct reader *answering;
-	struct scope scope;
 
-	if (!job || !flow || !scan || !scope_open(&scope, job->endpoint_id))
-		return 0;
 	answering = &flow->side[SERVER].reader;
 	if (scan->requests) {
 		if (!(flow->flags & (FLOW_SHADOW | FLOW_TALLIED)))
-			count_admitted(&scope, scan->requests);
+			count_admitted(scope, scan->requests);
 		if (!(flow->flags & FLOW_OPENING))
 			flow->tickets = TICKETS_OVER;
 		flow->flags &= ~(FLOW_OPENING | FLOW_PREPAID | FLOW_TALLIED | FLOW_WAITING);
@@ -256,7 +249,7 @@ FUNCTION request_commit(struct __sk_buff *skb, const struct job *job, struct flo
 	flow->side[CALLER].reader = scan->reader;
 	flow->protocol = scan->protocol;
 	if (LIKELY(scan->protocol <= PROTOCOL_HTTP && !scan_saw(scan, EVENT_CONNECT)))
-		return 0;
+		return;
 
 	flow->flags |= (scan_saw(scan, EVENT_CONNECT) ? FLOW_CONNECT : 0) |
 		       (scan_saw(scan, EVENT_HELLO) ? FLOW_HELLO : 0) |
@@ -270,7 +263,6 @@ FUNCTION request_commit(struct __sk_buff *skb, const struct job *job, struct flo
 		if (query_load(skb, &job->packet, 2, text) && text)
 			flow->token = text->question;
 	}
-	return 0;
 }
 
 FUNCTION request_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
@@ -309,12 +301,12 @@ FUNCTION request_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
 		return ACTION_PASS;
 	}
 	if (scan->requests) {
-		enum action action = request_judge(skb, job, flow, scan);
+		enum action action = request_judge(skb, &scope, job, flow, scan);
 
 		if (action != ACTION_PASS)
 			return action;
 	}
-	request_commit(skb, job, flow, scan);
+	request_commit(skb, &scope, job, flow, scan);
 	if (UNLIKELY(scan_saw(scan, EVENT_TUNNEL)))
 		flow_becomes_tunnel(flow, job->flow_id, scope.now_ns);
 passed:

@@ -42,7 +42,7 @@ struct scan {
 	__u32 window_len;
 
 	/* What the segment holds. */
-	__u32 requests; /* how many begin in it */
+	__u32 requests; /* how many begin in it; of a server's, answers to none that was seen */
 	__u32 marks;	/* bit i + 1: EVENT_MARKED for the ith; bit 0: for the one it continues */
 	__u32 events;	/* a bit for each enum event */
 };
@@ -62,7 +62,7 @@ INLINE bool reader_wants(struct reader *reader, const struct packet *packet)
 }
 
 /* Moves the window to the reader. */
-FUNCTION scan_load(struct __sk_buff *skb, struct scan *scan)
+INLINE int scan_load(struct __sk_buff *skb, struct scan *scan)
 {
 	__u64 len;
 

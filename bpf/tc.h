@@ -32,15 +32,12 @@ INLINE void tuple_turn(struct tuple *tuple)
 }
 
 /* Returns the job's endpoint, and says who sent the packet. */
-FUNCTION match_job(struct job *job)
+INLINE __u32 match_job(struct job *job)
 {
 	const struct control *control = control_at(0);
-	struct packet *packet;
+	struct packet *packet = &job->packet;
 	__u32 id, own;
 
-	if (!job || !control)
-		return NO_ENDPOINT;
-	packet = &job->packet;
 	id = match_exact(control, &packet->tuple, SERVER);
 	if (id != NO_ENDPOINT)
 		return id;
@@ -107,7 +104,7 @@ INLINE enum action judge_packet(struct __sk_buff *skb, const struct scope *scope
 	     (job->caller_is_real && looks_like_prompt(job))))
 		return ACTION_PASS;
 	call_for_packet(&job->call, packet, wire_segments(skb, packet));
-	if (udp && may_be_dns(scope) && packet->payload_len > DNS_HEADER_LEN)
+	if (udp && may_be_dns(scope) && may_be_query(skb, packet))
 		udp_recognise(skb, job);
 	if (packet->tuple.is_query)
 		job->call.stages |= STAGE_INFLIGHT | STAGE_SHED;
@@ -166,7 +163,8 @@ INLINE int run_job(struct __sk_buff *skb, struct job *job)
 		action = follow_datagram(skb, &scope, job);
 	else if (action == ACTION_PASS && !job->packet.cut)
 		/* Dropping costs TCP a retransmission; passing might deliver what was refused. */
-		action = flow_open(job) == FLOW_BUSY ? ACTION_DROP : tcp_packet(skb, job);
+		action = flow_search(&scope, job) == FLOW_BUSY ? ACTION_DROP
+							       : tcp_packet(skb, &scope, job);
 	flow_close_job(job);
 
 	/* An answer that found no flow may yet do so at the next hook, once NAT has undone itself.
@@ -181,29 +179,49 @@ INLINE int run_job(struct __sk_buff *skb, struct job *job)
 _Static_assert(sizeof(struct job) <= sizeof(struct scratch), "a job lives in the scratch map");
 
 /* Sets up this CPU's job, unless it returns PARSED_OTHER. */
-FUNCTION parse_job(struct __sk_buff *skb)
+INLINE enum parsed parse_job_as(struct wire wire, enum shape shape)
 {
-	const struct control *control = control_at(0);
-	struct wire wire = wire_of_skb(skb);
 	struct packet packet = {0};
 	enum parsed parsed;
 	struct job *job;
 
-	parsed = control ? parse_frame(&wire, control, &packet) : PARSED_OTHER;
-	job = parsed == PARSED_OTHER ? NULL : (void *)scratch_at(SCRATCH_JOB);
+	wire.shape = shape;
+	parsed = parse_frame(&wire, control_at(0), &packet);
+	job = LIKELY(parsed == PARSED_OTHER) ? NULL : (void *)scratch_at(SCRATCH_JOB);
 	if (!job)
 		return PARSED_OTHER;
 	*job = (struct job){.packet = packet, .flow_id = NO_FLOW};
 	return parsed;
 }
 
+FUNCTION parse_job(struct __sk_buff *skb)
+{
+	const struct wire wire = wire_of_skb(skb);
+	const enum shape shape = shape_of(&wire, control_at(0));
+
+	return BY_SHAPE(shape, parse_job_as, wire, parse_job_as(wire, SHAPE_ANY));
+}
+
+/* Only the verdict is used, so the compiler keeps little more than the test of the ports. */
+INLINE bool may_match(struct wire wire, enum shape shape)
+{
+	wire.shape = shape;
+	return parse_frame(&wire, control_at(0), &(struct packet){0}) != PARSED_OTHER;
+}
+
 /* A packet that passes gets TC_ACT_UNSPEC, so that other tools' programs see it too. */
 INLINE int tc_judge(struct __sk_buff *skb, bool egress)
 {
-	enum parsed parsed = parse_job(skb);
-	struct job *job = parsed == PARSED_OTHER ? NULL : (void *)scratch_at(SCRATCH_JOB);
+	const struct wire wire = wire_of_skb(skb);
+	const enum shape shape = shape_of(&wire, control_at(0));
+	enum parsed parsed;
+	struct job *job;
 
-	if (LIKELY(!job))
+	if (LIKELY(!BY_SHAPE(shape, may_match, wire, true)))
+		return TC_ACT_UNSPEC;
+	parsed = parse_job(skb);
+	job = parsed == PARSED_OTHER ? NULL : (void *)scratch_at(SCRATCH_JOB);
+	if (!job)
 		return TC_ACT_UNSPEC;
 	job->egress = egress;
 	return parsed == PARSED_PORTS ? run_job(skb, job) : read_unreachable(skb, job);

@@ -125,30 +125,27 @@ FUNCTION tcp_lost(struct job *job, struct flow *flow)
 	return flow_schedule(flow, job->flow_id, scope.now_ns);
 }
 
-FUNCTION tcp_acknowledge(struct job *job, struct flow *flow)
+INLINE void tcp_acknowledge(const struct scope *scope, struct job *job, struct flow *flow)
 {
 	struct side *sender, *receiver;
-	struct scope scope;
 	__u32 ack;
 
-	if (!job || !flow || !scope_open(&scope, job->endpoint_id))
-		return 0;
 	sender = side_of(flow, job->sender);
 	receiver = side_of(flow, !job->sender);
 	ack = job->packet.ack;
-	sender->heard_s = clock_seconds(scope.now_ns);
+	sender->heard_s = clock_seconds(scope->now_ns);
 	if (seq_before(ack, sender->ack))
-		return 0;
+		return;
 	if (job->sender == CALLER && receiver->heard_s) {
 		/* All that a service sends is seen, so this acknowledges nothing real. */
-		if (is_service(&scope) && seq_before(receiver->next, ack))
-			return 0;
+		if (is_service(scope) && seq_before(receiver->next, ack))
+			return;
 		if (UNLIKELY(!(flow->flags & FLOW_REAL)) && ack == receiver->next) {
 			flow->flags |= FLOW_REAL;
 			/* The SYN-ACK may have been lost on its way, so the connection starts now.
 			 */
-			if (flow->flags & FLOW_OPENING && flow->started_ns < scope.now_ns)
-				flow->started_ns = scope.now_ns;
+			if (flow->flags & FLOW_OPENING && flow->started_ns < scope->now_ns)
+				flow->started_ns = scope->now_ns;
 		}
 	}
 	sender->ack = ack;
@@ -156,7 +153,7 @@ FUNCTION tcp_acknowledge(struct job *job, struct flow *flow)
 	if (seq_before(receiver->next, ack))
 		receiver->next = ack;
 	if (flow->flags & FLOW_UNREAD && !flow->unheard)
-		return 0;
+		return;
 
 	if (UNLIKELY(flow->unheard) && job->sender == CALLER && ack == receiver->next) {
 		outcome_count(job->endpoint_id, flow->generation,
@@ -168,7 +165,6 @@ FUNCTION tcp_acknowledge(struct job *job, struct flow *flow)
 	reader_coast(&receiver->reader, ack);
 	if (UNLIKELY(seq_before(receiver->reader.at, ack)) && receiver->reader.state != READER_LOST)
 		tcp_lost(job, flow);
-	return 0;
 }
 
 /* Counts a connection that was joined in the middle, or given up for idle, and is alive. */
@@ -186,7 +182,8 @@ FUNCTION tcp_seat(struct job *job, struct flow *flow)
 	return flow_schedule(flow, job->flow_id, scope.now_ns);
 }
 
-INLINE enum action tcp_open_packet(struct __sk_buff *skb, struct job *job, struct flow *flow)
+INLINE enum action tcp_open_packet(struct __sk_buff *skb, const struct scope *scope,
+				   struct job *job, struct flow *flow)
 {
 	enum action action = ACTION_PASS;
 	const struct packet *packet = &job->packet;
@@ -197,7 +194,7 @@ INLINE enum action tcp_open_packet(struct __sk_buff *skb, struct job *job, struc
 		return tcp_reset(job, flow);
 	if (UNLIKELY((packet->flags & (TCP_SYN | TCP_ACK)) != TCP_ACK))
 		return ACTION_PASS;
-	tcp_acknowledge(job, flow);
+	tcp_acknowledge(scope, job, flow);
 	if (UNLIKELY((flow->flags & (FLOW_REAL | FLOW_SEATED)) == FLOW_REAL) && !flow_is_over(flow))
 		tcp_seat(job, flow);
 	if (packet->payload_len && !(flow->flags & FLOW_UNREAD))
@@ -243,12 +240,10 @@ INLINE enum action tcp_prompted(struct job *job, struct flow *flow)
 }
 
 /* The job's flow, if it has one, is locked. */
-FUNCTION tcp_packet(struct __sk_buff *skb, struct job *job)
+INLINE enum action tcp_packet(struct __sk_buff *skb, const struct scope *scope, struct job *job)
 {
 	struct flow *flow;
 
-	if (!job)
-		return ACTION_PASS;
 	if (is_syn(&job->packet))
 		return job->sender == CALLER ? connect_syn(skb, job) : ACTION_PASS;
 	flow = flow_at(job->flow_id);
@@ -270,7 +265,7 @@ FUNCTION tcp_packet(struct __sk_buff *skb, struct job *job)
 	job->caller_is_real |= !!(flow->flags & FLOW_REAL);
 	if (UNLIKELY(flow->phase == PHASE_CUT))
 		return tombstone_packet(job, flow);
-	return flow->phase == PHASE_OPEN ? tcp_open_packet(skb, job, flow) : ACTION_PASS;
+	return flow->phase == PHASE_OPEN ? tcp_open_packet(skb, scope, job, flow) : ACTION_PASS;
 }
 
 /* An ICMP error quotes the job's packet. */

@@ -26,6 +26,17 @@ INLINE bool may_be_dns(const struct scope *scope)
 	return !scope->rules->protocol || scope->rules->protocol == PROTOCOL_DNS;
 }
 
+/* Rules out most other datagrams with no call. */
+INLINE bool may_be_query(struct __sk_buff *skb, const struct packet *packet)
+{
+	const struct wire wire = wire_of_skb(skb);
+	const __u8 *header =
+		wire_in_place(&wire, packet->payload_at & MAX_HEADERS_LEN, DNS_HEADER_LEN);
+
+	return packet->payload_len > DNS_HEADER_LEN &&
+	       (!header || dns_is_query(header, packet->payload_len));
+}
+
 /* Notes in the job whether the caller's datagram is a DNS query. */
 FUNCTION udp_recognise(struct __sk_buff *skb, struct job *job)
 {

@@ -59,17 +59,7 @@ FUNCTION xdp_judge_any(struct xdp_md *xdp)
 INLINE int xdp_judge(struct xdp_md *xdp)
 {
 	const struct wire wire = wire_of_xdp(xdp);
+	const enum shape shape = shape_of(&wire, control_at(0));
 
-	switch (shape_of(&wire)) {
-	case SHAPE_UDP4:
-		return xdp_judge_as(wire, SHAPE_UDP4);
-	case SHAPE_TCP4:
-		return xdp_judge_as(wire, SHAPE_TCP4);
-	case SHAPE_UDP6:
-		return xdp_judge_as(wire, SHAPE_UDP6);
-	case SHAPE_TCP6:
-		return xdp_judge_as(wire, SHAPE_TCP6);
-	default:
-		return xdp_judge_any(xdp);
-	}
+	return BY_SHAPE(shape, xdp_judge_as, wire, xdp_judge_any(xdp));
 }
