@@ -36,6 +36,7 @@ $(BUILD)/%.o: %.c
 	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
 $(filter $(BUILD)/user/datapath/%,$(OBJECTS)): $(SKELETON)
+$(BUILD)/user/fleet/session.o: user/fleet/script.lua
 
 # The programs read packets through many types, here as in the kernel.
 $(BUILD)/user/native/programs.o: USER_FLAGS += -fno-strict-aliasing

@@ -22,6 +22,7 @@ enum option_id {
 	OPTION_FOLLOW,
 	OPTION_FOR,
 	OPTION_ALL,
+	OPTION_FLEET,
 	OPTION_INSTANCE, /* from here on, every command takes them */
 	OPTION_HELP,
 	OPTION_VERSION,
@@ -90,6 +91,9 @@ command_function cli_run, cli_check, cli_doctor, cli_detach;
 command_function cli_add, cli_set, cli_operate, cli_why, cli_events, cli_config;
 /* Each in the file of its name. */
 command_function cli_status, cli_top, cli_replay, cli_help;
+/* fleet.c. The second prints the "fleet" of a status, which may be null. */
+command_function cli_status_fleet;
+void cli_print_fleet(const json_t *fleet);
 
 /* For one command, or for the program if `command` is NULL. */
 void help_print(const struct cli_command *command);

@@ -63,9 +63,10 @@ int cli_operate(const struct invocation *invocation, struct error *error)
 		for_ms = json_integer(llround(quantity.amount / MS_NS));
 	}
 	return order(invocation,
-		     json_pack("{s:s, s:s*, s:o*, s:o*}", "command", invocation->command->name,
-			       "name", invocation->operands[0], "for_ms", for_ms, "all",
-			       invocation->options[OPTION_ALL] ? json_true() : NULL),
+		     json_pack("{s:s, s:s*, s:o*, s:o*, s:o*}", "command",
+			       invocation->command->name, "name", invocation->operands[0], "for_ms",
+			       for_ms, "all", invocation->options[OPTION_ALL] ? json_true() : NULL,
+			       "fleet", invocation->options[OPTION_FLEET] ? json_true() : NULL),
 		     error);
 }
 

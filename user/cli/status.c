@@ -219,6 +219,7 @@ static void print_status(const json_t *status, bool in_detail)
 	} else {
 		print_interfaces(json_object_get(status, "interfaces"));
 	}
+	cli_print_fleet(json_object_get(status, "fleet"));
 	if (discovers)
 		puts("\nNo circuit is configured, so nothing is refused. `shunt add` makes one.");
 	print_notes(json_object_get(status, "drift"), "drift");
@@ -267,10 +268,14 @@ int cli_status(const struct invocation *invocation, struct error *error)
 {
 	const struct instance *instance = &invocation->run.instance;
 	const char *name = invocation->operands[0];
-	int err = invocation->options[OPTION_JSON]
-			  ? client_print(instance, status_request(name, 0), error)
-			  : show(instance, name, error);
+	int err;
 
+	if (invocation->options[OPTION_FLEET])
+		err = cli_status_fleet(invocation, error);
+	else if (invocation->options[OPTION_JSON])
+		err = client_print(instance, status_request(name, 0), error);
+	else
+		err = show(instance, name, error);
 	/* `shunt stauts` asks for a circuit of that name. */
 	if (name && invocation->command_implied && (err == -ENOTCONN || err == -EREMOTEIO))
 		return command_unknown(name, error);

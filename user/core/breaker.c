@@ -187,6 +187,13 @@ bool breaker_step(struct breaker *breaker, const struct settings *settings,
 	return false;
 }
 
+void breaker_open_for_fleet(struct breaker *breaker, const struct settings *settings,
+			    const struct observation *seen, uint32_t hosts)
+{
+	explain(breaker, "%u hosts of the fleet found it sick", hosts);
+	trip(breaker, settings, seen, false);
+}
+
 void breaker_force(struct breaker *breaker, const struct observation *seen,
 		   enum breaker_state state, uint64_t until_ns, const char *cause)
 {

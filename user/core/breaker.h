@@ -40,6 +40,10 @@ void breaker_start(struct breaker *breaker, const struct endpoint *endpoint, uin
 bool breaker_step(struct breaker *breaker, const struct settings *settings,
 		  const struct observation *seen, bool may_open);
 
+/* Opens a closed breaker, as if its own calls had failed, on the word of that many other hosts. */
+void breaker_open_for_fleet(struct breaker *breaker, const struct settings *settings,
+			    const struct observation *seen, uint32_t hosts);
+
 /* Enters a forced state until `until_ns`, or STATE_CLOSED with no memory of the past. */
 void breaker_force(struct breaker *breaker, const struct observation *seen,
 		   enum breaker_state state, uint64_t until_ns, const char *cause);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/control.h"
+#include "daemon/fleet.h"
 #include "daemon/pools.h"
 #include "daemon/resolver.h"
 #include "daemon/shedding.h"
@@ -45,11 +46,13 @@ void agent_init(struct agent *agent, const struct run_options *options)
 	agent->shed_step = timer_new(agent->base, PRIORITY_URGENT, shedding_step, agent);
 	chore_init(&agent->save, agent->base, state_save, agent);
 	chore_init(&agent->repool, agent->base, pools_follow, agent);
+	agent->fleet = fleet_new();
 	registry_init(&agent->registry);
 }
 
 void agent_release(struct agent *agent)
 {
+	fleet_free(agent->fleet);
 	if (agent->datapath)
 		datapath_close(agent->datapath);
 	registry_release(&agent->registry);

@@ -21,6 +21,7 @@ struct agent {
 	struct journal *journal;
 	struct resolver *resolver;
 	struct control_server *control;
+	struct fleet *fleet;
 
 	struct event *sweep;	 /* ends the flows whose time is up */
 	struct event *shed_step; /* pending while some circuit has a target latency */

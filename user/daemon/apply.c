@@ -5,7 +5,9 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "daemon/fleet.h"
 #include "daemon/pools.h"
+#include "daemon/shares.h"
 #include "daemon/shedding.h"
 
 static int check_restart(const struct agent_settings *old, const struct agent_settings *new,
@@ -49,10 +51,11 @@ static bool targets_change(const struct live_circuit *circuit)
 		!circuit_config_same_targets(circuit->config, circuit->wanted));
 }
 
-static void set_rules(struct agent *agent, const struct live_circuit *circuit)
+static void set_rules(struct agent *agent, struct live_circuit *circuit)
 {
-	datapath_set_rules(agent->datapath, circuit->id, circuit->wanted->kind,
-			   &circuit->wanted->settings);
+	struct settings settings = shares_settings(agent, circuit);
+
+	datapath_set_rules(agent->datapath, circuit->id, circuit->wanted->kind, &settings);
 }
 
 static int prepare_circuit(struct agent *agent, struct circuit_config *config, uint64_t now_ns,
@@ -154,8 +157,10 @@ int apply_config(struct agent *agent, const struct config *config, bool discover
 		discover ? circuit_config_discovery(DISCOVERY_NAME) : NULL;
 	bool starting = config == agent->running;
 	uint64_t now_ns = clock_now_ns();
-	int result;
+	int result = fleet_prepare(agent, config, error);
 
+	if (result < 0)
+		return result;
 	if (!starting) {
 		result = check_restart(&agent->running->agent, &config->agent, error)
 				 ?: datapath_configure(agent->datapath, &config->agent, error);
@@ -165,9 +170,11 @@ int apply_config(struct agent *agent, const struct config *config, bool discover
 	}
 	result = discover ? prepare(agent, &discovery, 1, now_ns, error)
 			  : prepare(agent, config->circuits, config->circuit_count, now_ns, error);
-	if (result == 0)
+	if (result == 0) {
 		commit(agent, now_ns);
-	else if (!starting)
+		fleet_commit(agent, config);
+	} else if (!starting) {
 		roll_back(agent, now_ns);
+	}
 	return result;
 }

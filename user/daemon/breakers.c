@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/counters.h"
+#include "daemon/fleet.h"
 #include "daemon/journal.h"
 
 static const char *const override_causes[STATE_COUNT] = {
@@ -86,8 +87,30 @@ void breakers_tend(struct agent *agent, struct live_endpoint *endpoint, uint64_t
 		store(agent, endpoint, from, now_ns);
 		breakers_apply_max_open(agent, circuit);
 		report(agent, endpoint, from);
+		if (endpoint_state(endpoint) == STATE_OPEN)
+			fleet_note_sick(agent, endpoint);
 	}
 	registry_set_restless(&agent->registry, endpoint, breaker_is_restless(&endpoint->breaker));
+}
+
+void breakers_open_for_fleet(struct agent *agent, struct live_endpoint *endpoint, uint32_t hosts,
+			     uint64_t now_ns)
+{
+	struct live_circuit *circuit = endpoint->circuit;
+	struct observation seen;
+
+	breakers_tend(agent, endpoint, now_ns);
+	if (endpoint_state(endpoint) != STATE_CLOSED || is_catch_all(endpoint) ||
+	    !may_open(circuit))
+		return;
+	seen = observe(agent, endpoint, now_ns);
+	breaker_open_for_fleet(&endpoint->breaker, &circuit->config->settings, &seen, hosts);
+	/* It is no vote, or a quorum would keep itself alive. */
+	endpoint->votes_until_ns = 0;
+	store(agent, endpoint, STATE_CLOSED, now_ns);
+	breakers_apply_max_open(agent, circuit);
+	report(agent, endpoint, STATE_CLOSED);
+	registry_set_restless(&agent->registry, endpoint, true);
 }
 
 static void force(struct agent *agent, struct live_endpoint *endpoint, struct override override,

@@ -6,6 +6,10 @@
 /* Brings one breaker up to date. */
 void breakers_tend(struct agent *agent, struct live_endpoint *endpoint, uint64_t now_ns);
 
+/* Opens it for a quorum of that many hosts, if it is closed and `max-open` allows. */
+void breakers_open_for_fleet(struct agent *agent, struct live_endpoint *endpoint, uint32_t hosts,
+			     uint64_t now_ns);
+
 /* Tends those that could change with no notice from the kernel, and ends overrides that are up. */
 void breakers_tick(struct agent *agent, uint64_t now_ns);
 

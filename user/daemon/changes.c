@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "daemon/apply.h"
 #include "daemon/breakers.h"
+#include "daemon/fleet.h"
 #include "daemon/journal.h"
 #include "daemon/notify.h"
 #include "daemon/pools.h"
@@ -39,6 +40,8 @@ static void log_command(struct agent *agent, const struct request *request)
 		fprintf(out, " --%s %s", key, json_string_value(value) ?: "");
 	if (request->for_ms > 0)
 		fprintf(out, " --for %s", text_duration(request->for_ms * MS_NS, time));
+	if (request->fleet)
+		fputs(" --fleet", out);
 	fclose(out);
 	journal_command(agent->journal, request->uid, request->command, request->name, words);
 }
@@ -138,6 +141,22 @@ int change_reload(struct agent *agent, const struct request *request, struct err
 	return result;
 }
 
+/* This host obeys it as the others do, when the server hands it back. */
+static int order_fleet(struct agent *agent, const struct request *request, enum breaker_state state,
+		       struct error *error)
+{
+	struct order order = {
+		.state = state,
+		.for_ms = state_is_forced(state) && request->for_ms > 0 ? request->for_ms : 0};
+	json_t *members;
+	int result = fleet_send(agent, request->all ? ALL_CIRCUITS : request->name, order,
+				request->errand, &members, error);
+
+	if (result == 0)
+		log_command(agent, request);
+	return result == -EINPROGRESS ? CHANGE_WAITS : result;
+}
+
 static int override(struct agent *agent, const struct request *request, enum breaker_state state,
 		    struct error *error)
 {
@@ -156,14 +175,18 @@ static int override(struct agent *agent, const struct request *request, enum bre
 			return error_set(error, -EINVAL, "--for must be from 1ms to 365 days");
 		override.until_ns = now_ns + request->for_ms * MS_NS + GATE_LOW_BITS;
 	}
+	if (request->fleet)
+		return order_fleet(agent, request, state, error);
 	pools_catch_up(agent, now_ns);
 	log_command(agent, request);
 	for (size_t i = 0; i < agent->running->circuit_count; i++) {
 		const struct circuit_config *config = agent->running->circuits[i];
+		struct live_circuit *circuit = registry_find(&agent->registry, config->name);
 
-		if (request->all || config == only)
-			breakers_override(agent, registry_find(&agent->registry, config->name),
-					  override, now_ns);
+		if (!request->all && config != only)
+			continue;
+		circuit->commanded_ns = now_ns;
+		breakers_override(agent, circuit, override, now_ns);
 	}
 	/* A first call may have copied its prefix's old state meanwhile. */
 	pools_read_events(agent, now_ns);

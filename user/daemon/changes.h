@@ -10,12 +10,14 @@ struct request {
 	json_t *json;
 	const char *command, *name, *address;
 	json_int_t for_ms, max_endpoints; /* -1 where absent */
-	int all, follow;
+	int all, follow, fleet;
+	struct errand **errand; /* where to keep what it has asked of the fleet's server */
 	uid_t uid;
 	bool impatient; /* it has waited long enough for names to resolve */
 };
 
-/* `add` and `reload` return this, having changed nothing, while a new name is being looked up. */
+/* `add` and `reload` return this, having changed nothing, while a new name is being looked up.
+ * So does an order for the fleet, until the server has answered. */
 #define CHANGE_WAITS 1
 
 int change_add(struct agent *agent, const struct request *request, struct error *error);

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/unused.h"
+#include "daemon/fleet.h"
 #include "daemon/journal.h"
 #include "daemon/pools.h"
 #include "daemon/resolver.h"
@@ -21,6 +22,7 @@ struct command {
 	json_error_t syntax;
 	uint64_t received_ns;
 	struct status_report *report; /* while a status is being written */
+	struct errand *errand;	      /* with `fleet` */
 };
 
 enum subject {
@@ -32,6 +34,7 @@ enum subject {
 struct verb {
 	const char *name;
 	enum subject subject;
+	bool takes_fleet;
 	/* One of these two. A query returns an enum progress, or a negative errno. */
 	int (*change)(struct agent *, const struct request *, struct error *);
 	int (*query)(struct agent *, struct command *, struct evbuffer *, struct error *);
@@ -69,6 +72,17 @@ static enum progress continue_status(struct command *command, struct evbuffer *o
 	return PROGRESS_DONE;
 }
 
+static int query_fleet(struct agent *agent, struct command *command, struct evbuffer *out,
+		       struct error *error)
+{
+	json_t *members = NULL, *fleet = NULL;
+	int result = fleet_send(agent, NULL, (struct order){0}, &command->errand, &members, error);
+
+	if (result == -EINPROGRESS)
+		return PROGRESS_WAITING;
+	return result ?: fleet_describe_members(agent, members, command->request.name, &fleet, error) ?: (int)write_result(out, fleet);
+}
+
 static int query_status(struct agent *agent, struct command *command, struct evbuffer *out,
 			struct error *error)
 {
@@ -76,6 +90,8 @@ static int query_status(struct agent *agent, struct command *command, struct evb
 	struct live_circuit *only = NULL;
 	struct circuit_config *config;
 
+	if (request->fleet)
+		return query_fleet(agent, command, out, error);
 	if (request->name && !(only = registry_find(&agent->registry, request->name)))
 		return config_get(agent->running, request->name, &config, error);
 	command->report = status_begin(agent, only,
@@ -113,7 +129,7 @@ static int query_config(struct agent *agent, struct command *command UNUSED, str
 }
 
 static const struct verb verbs[] = {
-	{"status", SUBJECT_ANY, .query = query_status},
+	{"status", SUBJECT_ANY, true, .query = query_status},
 	{"why", SUBJECT_ANY, .query = query_why},
 	{"events", SUBJECT_ANY, .query = query_events},
 	{"config", SUBJECT_ANY, .query = query_config},
@@ -121,9 +137,9 @@ static const struct verb verbs[] = {
 	{"set", SUBJECT_NAME, .change = change_set},
 	{"remove", SUBJECT_NAME, .change = change_remove},
 	{"reload", SUBJECT_ANY, .change = change_reload},
-	{"trip", SUBJECT_NAME, .change = change_trip},
-	{"bypass", SUBJECT_NAME_OR_ALL, .change = change_bypass},
-	{"reset", SUBJECT_NAME_OR_ALL, .change = change_reset},
+	{"trip", SUBJECT_NAME, true, .change = change_trip},
+	{"bypass", SUBJECT_NAME_OR_ALL, true, .change = change_bypass},
+	{"reset", SUBJECT_NAME_OR_ALL, true, .change = change_reset},
 };
 
 static int unpack(struct command *command, struct error *error)
@@ -132,10 +148,10 @@ static int unpack(struct command *command, struct error *error)
 
 	if (!request->json ||
 	    json_unpack_ex(request->json, &command->syntax, 0,
-			   "{s:s, s?s, s?s, s?I, s?I, s?b, s?b}", "command", &request->command,
+			   "{s:s, s?s, s?s, s?I, s?I, s?b, s?b, s?b}", "command", &request->command,
 			   "name", &request->name, "address", &request->address, "for_ms",
 			   &request->for_ms, "max_endpoints", &request->max_endpoints, "all",
-			   &request->all, "follow", &request->follow))
+			   &request->all, "follow", &request->follow, "fleet", &request->fleet))
 		return error_set(error, -EINVAL, "bad request: %s", command->syntax.text);
 	return 0;
 }
@@ -148,6 +164,8 @@ static int perform(const struct verb *verb, struct command *command, struct agen
 
 	if (request->all && verb->subject != SUBJECT_NAME_OR_ALL)
 		return error_set(error, -EINVAL, "%s does not take --all", verb->name);
+	if (request->fleet && !verb->takes_fleet)
+		return error_set(error, -EINVAL, "%s does not take --fleet", verb->name);
 	if (verb->subject != SUBJECT_ANY && !request->name && !request->all)
 		return error_set(error, -EINVAL, "%s needs the name of a circuit", verb->name);
 	if (verb->query)
@@ -199,6 +217,7 @@ struct command *command_new(const char *line, size_t length, uid_t uid)
 		.for_ms = -1,
 		.max_endpoints = -1,
 		.uid = uid,
+		.errand = &command->errand,
 	};
 	return command;
 }
@@ -207,6 +226,8 @@ void command_free(struct command *command)
 {
 	if (command->report)
 		status_free(command->report);
+	if (command->errand)
+		errand_free(command->errand);
 	json_decref(command->request.json);
 	free(command);
 }

@@ -10,6 +10,7 @@
 #include "base/unused.h"
 #include "daemon/apply.h"
 #include "daemon/control.h"
+#include "daemon/fleet.h"
 #include "daemon/metrics.h"
 #include "daemon/notify.h"
 #include "daemon/pools.h"
@@ -55,6 +56,7 @@ static struct daemon *daemon_new(const struct run_options *options)
 
 	daemon->lock_fd = -1;
 	agent_init(agent, options);
+	fleet_enable(agent->fleet, &options->instance);
 	for (size_t i = 0; i < ARRAY_SIZE(signal_numbers); i++) {
 		daemon->signals[i] =
 			must(evsignal_new(agent->base, signal_numbers[i], on_signal, agent));
@@ -116,6 +118,7 @@ static int enforce(struct agent *agent, const json_t *state, struct error *error
 	agent->tables = datapath_tables(agent->datapath);
 	if (datapath_adopted(agent->datapath))
 		state_adopt(agent, state);
+	fleet_restore(agent, json_object_get(state, "fleet"));
 	result = apply_config(agent, agent->running, discover, error);
 	if (result < 0)
 		return result;

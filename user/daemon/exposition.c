@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "core/reason.h"
 #include "daemon/counters.h"
+#include "daemon/fleet.h"
 #include "daemon/warnings.h"
 
 /* One bucket for each doubling, from 131 us on. */
@@ -156,6 +157,36 @@ static void write_length(struct evbuffer *out, const char *name, const char *hel
 	json_decref(array);
 }
 
+static void write_shares(struct evbuffer *out, const char *name, const char *help, json_t *shares,
+			 const char *key)
+{
+	const char *circuit;
+	const json_t *share;
+
+	write_header(out, name, "gauge", help);
+	json_object_foreach(shares, circuit, share)
+		evbuffer_add_printf(out, "%s{circuit=\"%s\"} %g\n", name, circuit,
+				    json_number_value(json_object_get(share, key)));
+}
+
+static void write_fleet(struct evbuffer *out, const struct agent *agent)
+{
+	json_auto_t *fleet = fleet_describe(agent, NULL);
+	json_t *shares = json_object_get(fleet, "shares");
+
+	if (!shares)
+		return;
+	write_header(out, "shunt_fleet_connected", "gauge", "Whether the fleet's server answers.");
+	evbuffer_add_printf(out, "shunt_fleet_connected %d\n",
+			    member_is_joined(agent->fleet->member));
+	write_header(out, "shunt_fleet_hosts", "gauge", "The fleet's size, as last heard.");
+	evbuffer_add_printf(out, "shunt_fleet_hosts %u\n", agent->fleet->identity.hosts);
+	write_shares(out, "shunt_fleet_share",
+		     "Calls a second of fleet-rate that this host may make.", shares, "rate");
+	write_shares(out, "shunt_fleet_demand", "Calls a second that this host asks for.", shares,
+		     "demand");
+}
+
 struct snapshot *exposition_begin(struct agent *agent, struct evbuffer *out)
 {
 	struct snapshot *snapshot = snapshot_take(agent, NULL, SIZE_MAX);
@@ -166,6 +197,7 @@ struct snapshot *exposition_begin(struct agent *agent, struct evbuffer *out)
 		     warnings_gather(agent, NULL));
 	write_length(out, "shunt_drift", "Differences between what runs and what was loaded.",
 		     config_drift(agent->loaded, agent->running));
+	write_fleet(out, agent);
 	return snapshot;
 }
 

@@ -9,6 +9,7 @@
 #include "core/latency.h"
 #include "core/shed.h"
 #include "datapath/tables.h"
+#include "fleet/lease.h"
 
 #define DISCOVERY_NAME "discovered"
 
@@ -34,6 +35,12 @@ struct override {
 	uint64_t until_ns;
 };
 
+/* A circuit's part of its `fleet-rate`, and the counts behind its demand: see shares.c. */
+struct share {
+	struct lease lease;
+	uint64_t admitted, charged, mark;
+};
+
 struct endpoint_latency {
 	struct latency seen;
 	struct recent_latency recent;
@@ -48,6 +55,8 @@ struct live_endpoint {
 	uint64_t added_ns;
 	bool restless;
 	bool claimed; /* scratch for pools.c */
+	bool quorum_heeded;
+	uint64_t votes_until_ns; /* while tripped, it is sick by this host's own calls */
 
 	struct counts counts; /* as last read */
 	uint64_t counted_ns;
@@ -71,7 +80,10 @@ struct live_circuit {
 	uint32_t endpoint_count; /* not counting catch-alls */
 	uint32_t tripped_count;	 /* open or half-open */
 	struct override override;
+	uint64_t commanded_ns; /* when this host's operator last set that; 0 if never */
+	uint64_t order_id;     /* of the fleet's last order for it */
 	struct shed shed;
+	struct share share;
 
 	struct counts retired; /* of the endpoints that it no longer has */
 	bool was_called;       /* one of those matched a packet */

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "daemon/fleet.h"
 #include "daemon/resolver.h"
 #include "daemon/state.h"
 #include "hash.h"
@@ -149,7 +150,9 @@ static void write_state(const struct agent *agent, FILE *out)
 	write_breakers(agent, &(struct list){out, 0});
 	fputs("],\n\"names\":{", out);
 	resolver_each(agent->resolver, write_name, &(struct list){out, 0});
-	fputs("}}\n", out);
+	fputs("},\n\"fleet\":", out);
+	fleet_save(agent, out);
+	fputs("}\n", out);
 }
 
 /* No fsync: the state is of use only until the machine stops. */

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "core/reason.h"
 #include "daemon/counters.h"
+#include "daemon/fleet.h"
 #include "daemon/warnings.h"
 
 #define MOST_REFUSED 10
@@ -23,7 +24,8 @@ struct status_report {
 
 void add_json(struct evbuffer *out, const json_t *json, size_t flags)
 {
-	AUTO_FREE char *text = must(json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY | flags));
+	AUTO_FREE char *text = must(
+		json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(9) | flags));
 
 	evbuffer_add(out, text, strlen(text));
 }
@@ -51,13 +53,13 @@ static json_t *describe_agent(struct agent *agent, const struct live_circuit *on
 
 	text_escape(options->file ?: "", file, sizeof(file));
 	return must(json_pack(
-		"{s:s, s:s, s:i, s:I, s:s?, s:b, s:o, s:o, s:o}", "version", SHUNT_VERSION,
+		"{s:s, s:s, s:i, s:I, s:s?, s:b, s:o, s:o, s:o, s:o}", "version", SHUNT_VERSION,
 		"instance", options->instance.name, "pid", getpid(), "uptime_ms",
 		(json_int_t)((clock_now_ns() - agent->started_ns) / MS_NS), "config_file",
 		options->file ? file : NULL, "discovery", agent->registry.discovery != NULL,
 		"interfaces", describe_interfaces(agent->datapath), "warnings",
-		warnings_gather(agent, only), "drift",
-		config_drift(agent->loaded, agent->running)));
+		warnings_gather(agent, only), "drift", config_drift(agent->loaded, agent->running),
+		"fleet", fleet_describe(agent, only)));
 }
 
 static json_t *describe_most_refused(const struct agent *agent, const struct live_circuit *circuit)

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "daemon/fleet.h"
 #include "daemon/pools.h"
 #include "daemon/resolver.h"
 
@@ -167,6 +168,7 @@ json_t *warnings_gather(struct agent *agent, const struct live_circuit *only)
 	json_t *warnings = must(json_array());
 
 	warn_of_agent(agent, warnings);
+	fleet_warn(agent, only, warnings);
 	if (!only && agent->registry.discovery)
 		only = agent->registry.discovery->circuit;
 	if (only)

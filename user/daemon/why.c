@@ -13,11 +13,13 @@
 #include "core/reason.h"
 #include "daemon/claims.h"
 #include "daemon/pools.h"
+#include "datapath/pace.h"
 
 struct inquiry {
 	const struct live_endpoint *endpoint;
 	const struct settings *settings;
 	const struct circuit *circuit;
+	struct rate calls; /* in force: `rate`, or the share of `fleet-rate` */
 	uint64_t now_ns;
 	json_t *stages;
 	const json_t *refusal; /* the first stage that refuses */
@@ -53,7 +55,8 @@ static void explain_scope(struct inquiry *inquiry)
 static void explain_bucket(struct inquiry *inquiry, enum meter meter)
 {
 	const struct limit *limit = &inquiry->circuit->rules.limits[meter];
-	const struct rate *rate = &inquiry->settings->rates[meter];
+	const struct rate *rate =
+		meter == METER_CALLS ? &inquiry->calls : &inquiry->settings->rates[meter];
 	uint64_t bucket = LOAD(inquiry->circuit->usage.buckets[meter]);
 	uint64_t wait_ns = bucket_wait_ns(bucket, limit, inquiry->now_ns);
 	double tokens =
@@ -88,7 +91,7 @@ static void explain_limits(struct inquiry *inquiry)
 			add_stage(inquiry, reason_name(REASON_CLIENT_RATE + meter), false, "%s",
 				  per_source);
 	for (enum meter meter = 0; meter < METER_COUNT; meter++)
-		if (settings->rates[meter].per_second)
+		if (inquiry->circuit->rules.meters & RULE_METER(meter))
 			explain_bucket(inquiry, meter);
 	if (settings->client_max_connections)
 		add_stage(inquiry, reason_name(REASON_CLIENT_MAX_CONNECTIONS), false, "%s",
@@ -168,6 +171,7 @@ static json_t *explain_endpoint(const struct agent *agent, const struct live_end
 	struct inquiry inquiry = {
 		.endpoint = endpoint,
 		.settings = &config->settings,
+		.calls = pace_get(agent->tables, endpoint->circuit->id),
 		.circuit = kernel_circuit(agent, endpoint->circuit),
 		.now_ns = now_ns,
 		.stages = json_array(),
