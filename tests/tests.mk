@@ -13,7 +13,7 @@ RUN_EACH = @failed=0; for test in $^; do $$test || failed=1; done; exit $$failed
 
 .PHONY: test-unit test-bpf test-e2e
 
-$(UNIT_TESTS) $(BPF_TESTS): %: %.o $(BUILD)/libshunt.a
+$(UNIT_TESTS) $(BPF_TESTS) $(PROPERTY_TESTS): %: %.o $(BUILD)/libshunt.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(BUILD)/libshunt.a $(USER_LIBS) -lcmocka
 
 $(BPF_TESTS): $(BPF_TEST_SUPPORT)

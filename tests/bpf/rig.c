@@ -1,87 +1,52 @@
-/* The real programs in the real kernel, with one circuit, a clock that tests set, and no daemon. */
+/* The real programs, with one circuit, a clock that tests set, and no daemon. */
 #include "rig.h"
 
 #include <arpa/inet.h>
-#include <bpf/bpf.h>
-#include <fcntl.h>
-#include <linux/if_tun.h>
+#include <linux/bpf.h>
 #include <linux/pkt_cls.h>
-#include <net/if.h>
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "config/circuit.h"
 #include "datapath/tables.h"
-#include "shunt.skel.h"
-
-#define FLOW_SETS (DEFAULT_FLOWS / FLOW_WAYS)
+#include "machine.h"
 
 struct rig rig;
 
-static struct shunt *programs;
+static struct machine machine;
 static struct tables tables;
 static struct circuit_config *config;
-static struct due *due;
-static int circuit_id = -1, endpoint_id, tap, ifindex;
-static uint64_t now_ns = 1000 * SECONDS;
-
-static void *map_memory(struct bpf_map *map)
-{
-	void *memory = mmap(NULL, (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map),
-			    PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
-
-	assert_ptr_not_equal(memory, MAP_FAILED);
-	return memory;
-}
-
-/* Clones of a packet are really sent, so they need a device, in a namespace of our own. */
-static void make_device(void)
-{
-	struct ifreq request = {.ifr_name = "rig", .ifr_flags = IFF_TAP | IFF_NO_PI};
-	int control;
-
-	assert_return_code(unshare(CLONE_NEWNET), errno);
-	tap = open("/dev/net/tun", O_RDWR | O_NONBLOCK);
-	assert_return_code(ioctl(tap, TUNSETIFF, &request), errno);
-	control = socket(AF_INET, SOCK_DGRAM, 0);
-	request.ifr_flags = IFF_UP;
-	assert_return_code(ioctl(control, SIOCSIFFLAGS, &request), errno);
-	close(control);
-	ifindex = (int)if_nametoindex("rig");
-}
+static int circuit_id = -1, endpoint_id;
+static uint64_t now_ns;
 
 /* Ids are never used twice here, so there is nothing to clear. */
 static void nothing_to_do(void *context UNUSED, uint32_t id UNUSED)
 {
 }
 
-static int load(void **state UNUSED)
+static void restart(void)
 {
-	if (programs)
-		return 0;
-	make_device();
-	programs = shunt__open_and_load();
-	assert_non_null(programs);
+	tables_release(&tables);
+	circuit_config_unref_cleanup(&config);
+	config = NULL;
+	circuit_id = -1;
+	now_ns = 1000 * SECONDS;
+	machine = machine_load();
 	tables = (struct tables){.hooks = {.forget_endpoint = nothing_to_do,
 					   .clear_circuit = nothing_to_do,
 					   .clear_endpoint = nothing_to_do}};
-	tables_point_at(&tables, &programs->bss->shunt_tables);
-	due = map_memory(programs->maps.shunt_due);
-	tables_create(&tables, FLOW_SETS, 0, (uint64_t[]){0x243f6a8885a308d3, 0x13198a2e03707344});
+	tables_point_at(&tables, machine.tables);
+	tables_create(&tables, machine.flow_sets, 0,
+		      (uint64_t[]){0x243f6a8885a308d3, 0x13198a2e03707344});
 	rig.control = tables.control;
-	return 0;
 }
 
 int rig_run_tests(const char *name, const struct CMUnitTest *tests, size_t count)
 {
-	int failures = _cmocka_run_group_tests(name, tests, count, load, NULL);
+	int failures = _cmocka_run_group_tests(name, tests, count, NULL, NULL);
 
 	rig.ipv6 = true;
-	return failures + _cmocka_run_group_tests(name, tests, count, load, NULL);
+	return failures + _cmocka_run_group_tests(name, tests, count, NULL, NULL);
 }
 
 static json_t *parse_settings(const char *text)
@@ -108,6 +73,7 @@ void change(const char *settings)
 		fail_msg("%s", error.text);
 	json_decref(changes);
 	circuit_config_unref(old);
+	rig.settings = &config->settings;
 	tables_set_rules(&tables, circuit_id, config->kind, &config->settings, 0);
 }
 
@@ -119,6 +85,8 @@ static void replace_circuit(enum circuit_kind kind, const char *settings)
 
 	snprintf(target, sizeof(target), "%s:80%s", rig.ipv6 ? "[2001:db8::7]" : "192.0.2.7",
 		 strstr(settings, "udp") ? "/udp" : "");
+	if (!rig.control || circuit_id == MAX_CIRCUITS - 1)
+		restart();
 	if (circuit_id >= 0) {
 		tables_remove_endpoint(&tables, endpoint_id, now_ns);
 		circuit_config_unref(config);
@@ -150,47 +118,24 @@ void service(const char *settings)
 	replace_circuit(KIND_SERVICE, settings);
 }
 
-static uint32_t test_run(struct bpf_program *program, const struct frame *frame,
-			 struct __sk_buff *skb)
-{
-	LIBBPF_OPTS(bpf_test_run_opts, options, .data_in = frame->bytes, .data_size_in = frame->len,
-		    .data_out = rig.output.bytes, .data_size_out = FRAME_MAX, .ctx_in = skb,
-		    .ctx_out = skb, .ctx_size_in = skb ? sizeof(*skb) : 0,
-		    .ctx_size_out = skb ? sizeof(*skb) : 0);
-
-	assert_int_equal(bpf_prog_test_run_opts(bpf_program__fd(program), &options), 0);
-	rig.output.len = options.data_size_out;
-	return options.retval;
-}
-
-/* The device also sends IPv6's own chatter, which goes to multicast addresses. */
 static void read_onward(void)
 {
 	struct frame frame;
-	ssize_t len;
 
 	rig.onward.flags = 0;
-	while ((len = read(tap, frame.bytes, FRAME_MAX)) > 0) {
-		frame.len = len;
-		if (!(frame.bytes[0] & 1))
-			rig.onward = frame_parse(&frame, &rig.wrapping);
-	}
+	while (machine_take_clone(&frame))
+		rig.onward = frame_parse(&frame, &rig.wrapping);
 }
 
 enum fate run_frame(enum hook hook, const struct frame *frame)
 {
-	struct __sk_buff skb = {.ifindex = ifindex, .gso_size = rig.gso_size};
 	struct frame input = *frame; /* it may be rig.output */
-	int verdict;
+	int verdict = machine_run(hook, &input);
 
 	if (hook == XDP) {
-		verdict = (int)test_run(programs->progs.shunt_xdp, &input, NULL);
 		assert_true(verdict == XDP_PASS || verdict == XDP_DROP);
 		return verdict == XDP_PASS ? PASSED : DROPPED;
 	}
-	verdict = (int)test_run(hook == INGRESS ? programs->progs.shunt_ingress
-						: programs->progs.shunt_egress,
-				&input, &skb);
 	if (verdict == TC_ACT_UNSPEC) {
 		assert_int_equal(rig.output.len, input.len);
 		assert_memory_equal(rig.output.bytes, input.bytes, input.len);
@@ -232,18 +177,14 @@ void advance_without_daemon(uint64_t ns)
 /* Sweeps what is due, and returns when something next will be. */
 static uint64_t sweep(void)
 {
-	static const struct frame blank = {.len = SWEEP_FRAME};
 	uint64_t next_ns = UINT64_MAX;
 
-	for (uint32_t id = 0; id < 2 * FLOW_SETS * FLOW_WAYS; id++) {
-		const __u64 *at_ns = &due[id / FLOW_WAYS].at_ns[id % FLOW_WAYS];
+	for (uint32_t id = 0; id < 2 * machine.flow_sets * FLOW_WAYS; id++) {
+		const __u64 *at_ns = &machine.due[id / FLOW_WAYS].at_ns[id % FLOW_WAYS];
 
 		while (*at_ns && *at_ns <= now_ns) {
-			struct __sk_buff skb = {.cb = {id}};
-
-			if (test_run(programs->progs.shunt_sweep, &blank, &skb) == SWEEP_DONE)
+			if (machine_sweep(id) == SWEEP_DONE)
 				continue;
-			assert_int_equal(skb.cb[0], ifindex);
 			assert_int_not_equal(run_frame(EGRESS, &rig.output), PASSED);
 			rig.prompts++;
 		}
@@ -279,31 +220,18 @@ struct place caller_at(uint32_t n, uint16_t port)
 	return place;
 }
 
-static uint64_t sum_over_cpus(struct bpf_map *map, uint32_t id, size_t offset)
-{
-	size_t size = bpf_map__value_size(map), cpus = libbpf_num_possible_cpus();
-	uint64_t *values = test_calloc(cpus, size), sum = 0;
-
-	assert_int_equal(bpf_map_lookup_elem(bpf_map__fd(map), &id, values), 0);
-	for (size_t cpu = 0; cpu < cpus; cpu++)
-		sum += values[(cpu * size + offset) / sizeof(*values)];
-	test_free(values);
-	return sum;
-}
-
 uint64_t admitted(void)
 {
-	return sum_over_cpus(programs->maps.shunt_calls, endpoint_id,
-			     offsetof(struct calls, admitted));
+	return machine_calls(endpoint_id).admitted;
 }
 
 uint64_t refused(enum reason reason)
 {
-	if (reason == REASON_OPEN || reason == REASON_RAMP)
-		return sum_over_cpus(programs->maps.shunt_calls, endpoint_id,
-				     reason == REASON_OPEN ? offsetof(struct calls, refused_open)
-							   : offsetof(struct calls, refused_ramp));
-	return sum_over_cpus(programs->maps.shunt_refusals, circuit_id, reason * sizeof(__u64));
+	if (reason == REASON_OPEN)
+		return machine_calls(endpoint_id).refused_open;
+	if (reason == REASON_RAMP)
+		return machine_calls(endpoint_id).refused_ramp;
+	return machine_refusals(circuit_id).by_reason[reason];
 }
 
 static uint64_t ended(enum outcome fast, enum outcome slow)

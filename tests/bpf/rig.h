@@ -1,4 +1,4 @@
-/* The real programs in the real kernel, with one circuit, a clock that tests set, and no daemon. */
+/* The real programs, with one circuit, a clock that tests set, and no daemon. */
 #pragma once
 
 #include "check.h"
@@ -24,6 +24,7 @@ struct rig {
 	struct control *control;
 	struct circuit *circuit;
 	struct endpoint *endpoint;
+	const struct settings *settings;
 	bool service;
 	bool ipv6; /* every test runs for both versions */
 	struct place server;
