@@ -19,9 +19,10 @@
 #define MAX_PATH_LEN 100
 #define CIRCUIT_NAME_SIZE 64
 
-/* SO_PRIORITY of the daemon's connections to the fleet's server, which no circuit may judge: a trip
- * would block its own reset. Setting it takes CAP_NET_ADMIN or CAP_NET_RAW, and it never crosses a
- * wire or a veth. The low bits leave the packets in a qdisc's default band. */
+/* SO_PRIORITY of the daemon's health checks and its connections to the fleet's server, which no
+ * circuit may judge: a trip would block its own reset. Setting it takes CAP_NET_ADMIN or
+ * CAP_NET_RAW, and it never crosses a wire or a veth. The low bits leave the packets in a qdisc's
+ * default band. */
 #define OWN_PRIORITY 0x73680000
 
 /* An IPv6 address, or an IPv4 one mapped into ::ffff:0:0/96. Network byte order. */
@@ -119,7 +120,7 @@ enum cut {
 	CUT_AUTO, /* idle where it sees turns, else off */
 	CUT_OFF,
 	CUT_IDLE,
-	CUT_ALL, /* when the breaker opens, the daemon sweeps every flow that has a due time */
+	CUT_ALL, /* when the breaker opens, the daemon sweeps its flows */
 };
 
 /* What a bucket counts. The order is that of the reasons. */
@@ -214,6 +215,7 @@ enum endpoint_flag {
 	ENDPOINT_CATCH_ALL = 1 << 0,
 	ENDPOINT_NEEDS_ANSWER = 1 << 1, /* requests opened it: a handshake passes no probe */
 	ENDPOINT_NAMED = 1 << 2,	/* the daemon made it; the kernel never copies this flag */
+	ENDPOINT_CHECKED = 1 << 3, /* while the daemon lives, only its health check ends `open` */
 };
 
 /* A call adds to SUCCEEDED or FAILED when it ends. If it outlasts `slow-after`, it adds to SLOW
@@ -247,8 +249,9 @@ struct endpoint {
 	__u64 probes_taken;	       /* places in use or spent while half-open */
 	__u64 probes_passed;	       /* successes while half-open */
 	__u64 deciding[OUTCOME_COUNT]; /* calls admitted under the generation then in force */
-	__u64 late[OUTCOME_COUNT];     /* all other calls: shown, but they decide nothing */
-	__u64 timed_out;	       /* by `timeout` or `connect-timeout`; also in FAILED */
+	__u64 late[OUTCOME_COUNT]; /* all other calls: shown, but they decide nothing. The daemon
+				      adds reports */
+	__u64 timed_out;	   /* by `timeout` or `connect-timeout`; also in FAILED */
 	__u64 failed_at_ns;
 	__u32 last_failure; /* see reasons.h */
 	/* The kernel sets it when it sends a failure or slow call to shunt_events, and sends no
@@ -339,7 +342,8 @@ struct client_set {
 
 /* ---- shunt_flow_sets: ARRAY of 2 * flow_sets. shunt_flows: ARRAY of FLOW_WAYS times as many.
  *      Kernel; their layout is in flow.h. The loader sets the sizes.
- *      shunt_due: mappable ARRAY of struct due, as many as shunt_flow_sets. Kernel. ---- */
+ *      shunt_due: mappable ARRAY of struct due, as many as shunt_flow_sets. Kernel; the daemon
+ *      brings times forward for `cut: all`. ---- */
 
 #define FLOW_WAYS 16
 #define DEFAULT_FLOWS 32768 /* for upstreams, and as many for services */

@@ -78,7 +78,8 @@ INLINE void handshake_begin(struct flow *flow, __u32 first_seq)
 INLINE bool flow_is_over(const struct flow *flow)
 {
 	return flow->phase == PHASE_CLOSED || flow->phase == PHASE_CUT ||
-	       flow->side[CALLER].finished || flow->side[SERVER].finished;
+	       flow->phase == PHASE_OWN || flow->side[CALLER].finished ||
+	       flow->side[SERVER].finished;
 }
 
 /* A stranger can choose its numbers, so at a service only a live flow excuses a SYN. */

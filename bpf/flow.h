@@ -41,6 +41,7 @@ enum phase {
 	PHASE_CUT,
 	PHASE_DATAGRAMS,
 	PHASE_QUERY,
+	PHASE_OWN,
 };
 
 /* A place in a limited pool. The flow that has the bit gives it back, under its lock. */

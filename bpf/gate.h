@@ -77,6 +77,8 @@ INLINE __u64 gate_now(const struct control *control, const struct rules *rules,
 	generation += state == STATE_OPEN;
 	if (now_ns >= LOAD(control->lease_until_ns))
 		return gate_make(STATE_CLOSED, generation + 1, 0);
+	if (state == STATE_OPEN && LOAD(endpoint->flags) & ENDPOINT_CHECKED)
+		return gate_make(STATE_OPEN, gate_generation(gate), now_ns + SECOND_NS);
 	if (tally_read(LOAD(endpoint->probes_passed), generation) >= rules->probes &&
 	    !gate_held(endpoint, generation, now_ns))
 		return gate_make(STATE_CLOSED, generation + 1, now_ns + rules->ramp_ns);

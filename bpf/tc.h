@@ -1,6 +1,7 @@
 /* TC: matches a packet in either direction, judges it, follows its flow and sends any reply. */
 #pragma once
 
+#include "own.h"
 #include "reply.h"
 #include "tcp.h"
 #include "udp.h"
@@ -151,9 +152,11 @@ INLINE int run_job(struct __sk_buff *skb, struct job *job)
 	struct scope scope;
 
 	job->endpoint_id = match_job(job);
-	if (!scope_open(&scope, job->endpoint_id) || skb->priority == OWN_PRIORITY ||
+	if (!scope_open(&scope, job->endpoint_id) ||
 	    skb->tc_index == judged_mark(scope.control, job->endpoint_id))
 		return TC_ACT_UNSPEC;
+	if (UNLIKELY(skb->priority == OWN_PRIORITY))
+		return own_packet(skb, job);
 	job->caller_is_real = job->egress && !skb->ingress_ifindex;
 	if (job->sender == CALLER) {
 		note_called(&scope);

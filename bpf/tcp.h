@@ -247,6 +247,8 @@ INLINE enum action tcp_packet(struct __sk_buff *skb, const struct scope *scope, 
 	if (is_syn(&job->packet))
 		return job->sender == CALLER ? connect_syn(skb, job) : ACTION_PASS;
 	flow = flow_at(job->flow_id);
+	if (flow && UNLIKELY(flow->phase == PHASE_OWN))
+		return ACTION_PASS;
 	if (flow && UNLIKELY(flow->flags & FLOW_PROMPTED) && looks_like_prompt(job))
 		return tcp_prompted(job, flow);
 	if (flow && flow->phase == PHASE_HANDSHAKE) {

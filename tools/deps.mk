@@ -4,7 +4,10 @@ BUILD_PACKAGES := gcc libc6-dev pkgconf clang-19 bpftool libbpf-dev libevent-dev
 DEMO_PACKAGES := $(BUILD_PACKAGES) python3 iproute2 ethtool nginx curl
 TEST_PACKAGES := $(DEMO_PACKAGES) libcmocka-dev python3-pytest python3-pytest-xdist python3-yaml \
 	nftables iputils-ping prometheus dnsmasq-base tmux man-db groff-base zsh bash-completion \
-	dpkg-dev lintian systemd redis-server tcpdump libclang-rt-19-dev
+	dpkg-dev lintian systemd redis-server tcpdump libclang-rt-19-dev \
+	postgresql mariadb-server unbound openssl openssh-server \
+	bind9-dnsutils hey nodejs default-jdk-headless nghttp2-client python3-redis python3-psycopg2 \
+	python3-pymysql python3-dnspython python3-websockets
 LINT_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev clang-format-19 clang-tidy-19 shellcheck flake8 \
 	mypy
 BENCH_PACKAGES := $(DEMO_PACKAGES) wrk haproxy xdp-tools nftables iptables iperf3 \

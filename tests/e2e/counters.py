@@ -16,3 +16,9 @@ def endpoint(agent, name):
     """The circuit's only endpoint."""
     only, = agent.circuit(name)["endpoints"]
     return only
+
+
+def assert_opened(agent, name, cause):
+    """The only endpoint's breaker is open, for a cause that has these words."""
+    only = endpoint(agent, name)
+    assert only["state"] == "open" and cause in only["cause"], only

@@ -138,7 +138,11 @@ static void refused_change_names_the_reason_and_changes_nothing(UNUSED void **st
 		{"open-for=10s max-open-for=5s", "open-for 10s must be at most max-open-for 5s"},
 		{"slow-after=1000ms", "less than timeout 1s"},
 		{"target-latency=2s", "less than timeout 1s"},
-		{"protocol=tls max-inflight=4", "max-inflight needs to see requests"},
+		{"timeout=off protocol=tls max-inflight=4", "max-inflight needs to see requests"},
+		{"protocol=redis fail-on=500", "fail-on needs plain HTTP/1, but protocol is redis"},
+		{"protocol=tls health-check=/up", "health-check needs plain HTTP/1"},
+		{"health-check=up", "write tcp, or a path"},
+		{"protocol=http cut=idle", "cut needs TLS, opaque or SQL"},
 		{"exempt-paths=/health", "services only"},
 		{"probes=1001", "1 to 1000"},
 		{"byte-rate=1bit/s", "1B/s to"},
@@ -164,6 +168,21 @@ static void settings_for_tcp_need_one_tcp_target(UNUSED void **state)
 	assert_says(error, "every target is UDP");
 	assert_true(add(config, "service", "dns", ":53/udp", "protocol=http"));
 	assert_int_equal(add(config, "service", "dns", ":53/udp,:53", "max-connections=5"), 0);
+}
+
+static void datagrams_have_requests_only_if_they_may_be_dns(UNUSED void **state)
+{
+	AUTO_CONFIG struct config *config = config_new();
+
+	assert_true(add(config, "upstream", "a", "10.0.0.7:1/udp", "protocol=redis"));
+	assert_true(add(config, "upstream", "a", "10.0.0.7:1/udp", "protocol=opaque timeout=1s"));
+	assert_says(error, "over UDP takes DNS");
+	assert_int_equal(add(config, "upstream", "a", "10.0.0.7:1/udp",
+			     "protocol=dns max-inflight=4 connect-timeout=1s"),
+			 0);
+	assert_int_equal(add(config, "upstream", "b", "10.0.0.7:1",
+			     "protocol=tls max-inflight=4 timeout=1s"),
+			 0);
 }
 
 static void settings_that_wait_for_another_are_warned_of(UNUSED void **state)
@@ -226,6 +245,7 @@ int main(void)
 		cmocka_unit_test(off_turns_off_and_default_restores),
 		cmocka_unit_test(refused_change_names_the_reason_and_changes_nothing),
 		cmocka_unit_test(settings_for_tcp_need_one_tcp_target),
+		cmocka_unit_test(datagrams_have_requests_only_if_they_may_be_dns),
 		cmocka_unit_test(settings_that_wait_for_another_are_warned_of),
 		cmocka_unit_test(names_and_targets_are_unique_and_safe),
 		cmocka_unit_test(copy_changes_alone_and_shows_its_drift),

@@ -26,7 +26,7 @@ static void print_table(const struct setting *table)
 		printf("| `%s` | ", setting->key);
 		print_escaped(*range ? range : placeholder, "|", "\\");
 		printf(" | %s | %s%s |\n", setting_preset_words(setting), setting->help,
-		       setting->flags & NEEDS_REQUESTS ? " (HTTP)" : "");
+		       setting->flags & NEEDS_HTTP ? " (HTTP)" : "");
 	}
 }
 

@@ -47,7 +47,7 @@ static void print_table(const struct setting *table)
 		print_text(".TP\n\\fB", setting->key, "\\fR");
 		print_text(": \\fI", placeholder, "\\fR\n");
 		print_text("", setting->help, ".\n");
-		if (setting->flags & NEEDS_REQUESTS)
+		if (setting->flags & NEEDS_HTTP)
 			puts("Needs plain HTTP/1.");
 		if (*range)
 			print_text("Range: ", range, ".\n");

@@ -37,7 +37,7 @@ _shunt() {
 		'') offers=$subcommands ;;
 		help) offers="$subcommands settings" ;;
 		add) offers='upstream service' ;;
-		status | set | remove | trip | bypass | reset)
+		status | set | remove | trip | bypass | reset | report)
 			offers=$(_shunt_circuits "$1" "${instance[@]}")
 			;;
 		esac

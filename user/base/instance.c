@@ -28,6 +28,7 @@ int instance_init(struct instance *instance, const char *name, struct error *err
 	snprintf(instance->name, sizeof(instance->name), "%s", name);
 	set_path(instance->directory, name, "");
 	set_path(instance->socket_path, name, "/control.sock");
+	set_path(instance->report_path, name, "/report.sock");
 	set_path(instance->lock_path, name, "/lock");
 	set_path(instance->state_path, name, "/state.json");
 	return 0;

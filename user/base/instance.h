@@ -10,8 +10,9 @@
 
 struct instance {
 	char name[INSTANCE_NAME_SIZE];	    /* letters, digits, '-' and '_' */
-	char directory[INSTANCE_PATH_SIZE]; /* INSTANCE_ROOT/name, which holds the next three */
+	char directory[INSTANCE_PATH_SIZE]; /* INSTANCE_ROOT/name, which holds the rest */
 	char socket_path[INSTANCE_PATH_SIZE];
+	char report_path[INSTANCE_PATH_SIZE];
 	char lock_path[INSTANCE_PATH_SIZE];
 	char state_path[INSTANCE_PATH_SIZE];
 };

@@ -25,8 +25,9 @@ static int explain(const struct instance *instance, int code, struct error *erro
 	case EACCES:
 		return error_set(
 			error, -EACCES,
-			"permission denied on %s; run as root, or join the daemon's socket-group",
-			instance->socket_path);
+			"permission denied on %s; run as root, or join the daemon's %s-group",
+			instance->socket_path,
+			strcmp(instance->socket_path, instance->report_path) ? "socket" : "report");
 	case EAGAIN:
 		return error_set(
 			error, -ETIMEDOUT,

@@ -23,6 +23,8 @@ enum option_id {
 	OPTION_FOR,
 	OPTION_ALL,
 	OPTION_FLEET,
+	OPTION_ENDPOINT,
+	OPTION_REPEAT,
 	OPTION_INSTANCE, /* from here on, every command takes them */
 	OPTION_HELP,
 	OPTION_VERSION,
@@ -88,7 +90,7 @@ void invocation_clear(struct invocation *invocation);
 /* local.c: these need no daemon. */
 command_function cli_run, cli_check, cli_doctor, cli_detach;
 /* control.c */
-command_function cli_add, cli_set, cli_operate, cli_why, cli_events, cli_config;
+command_function cli_add, cli_set, cli_operate, cli_report, cli_why, cli_events, cli_config;
 /* Each in the file of its name. */
 command_function cli_status, cli_top, cli_replay, cli_help;
 /* fleet.c. The second prints the "fleet" of a status, which may be null. */

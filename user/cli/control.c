@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/table.h"
 #include "config/setting.h"
+#include "core/breaker.h"
 
 static int order(const struct invocation *invocation, json_t *request, struct error *error)
 {
@@ -68,6 +69,32 @@ int cli_operate(const struct invocation *invocation, struct error *error)
 			       for_ms, "all", invocation->options[OPTION_ALL] ? json_true() : NULL,
 			       "fleet", invocation->options[OPTION_FLEET] ? json_true() : NULL),
 		     error);
+}
+
+int cli_report(const struct invocation *invocation, struct error *error)
+{
+	const char *outcome = invocation->operands[1], *count = invocation->options[OPTION_REPEAT];
+	const char *address = invocation->options[OPTION_ENDPOINT];
+	struct instance instance = invocation->run.instance;
+	json_auto_t *result = NULL;
+	struct place place;
+	uint32_t calls = 1;
+
+	if (strcmp(outcome, "ok") != 0 && strcmp(outcome, "failed") != 0)
+		return error_set(error, -EINVAL, "\"%.40s\" is not an outcome; write ok or failed",
+				 outcome);
+	if (count && (!text_to_number(count, MAX_REPORT_COUNT, &calls) || !calls))
+		return error_set(error, -EINVAL, "--count must be a whole number from 1 to %d",
+				 MAX_REPORT_COUNT);
+	if (address && place_parse(address, &place, error))
+		return error_prefix(error, -EINVAL, "--endpoint: ");
+	if (access(instance.socket_path, W_OK))
+		memcpy(instance.socket_path, instance.report_path, sizeof(instance.socket_path));
+	return client_ask(&instance,
+			  json_pack("{s:s, s:s, s:s, s:s*, s:i}", "command", "report", "name",
+				    invocation->operands[0], "outcome", outcome, "address", address,
+				    "count", calls),
+			  &result, error);
 }
 
 int cli_config(const struct invocation *invocation, struct error *error)

@@ -46,8 +46,9 @@ bool circuit_config_same_targets(const struct circuit_config *a, const struct ci
 /* A new {key: text} of every setting that is not off, defaults included. */
 json_t *circuit_config_in_force(const struct circuit_config *circuit);
 
-/* The key of a setting in force that works only where requests can be seen, or NULL. */
-const char *circuit_config_needs_requests(const struct circuit_config *circuit);
+/* Appends a warning for each setting that cannot work on the endpoints named by `where`. */
+void circuit_config_warn_unmet(const struct circuit_config *circuit, enum protocol protocol,
+			       bool udp, const char *where, json_t *warnings);
 
 /* Appends to `warnings` a line of text for each reason why a setting has no effect. */
 void circuit_config_warn(const struct circuit_config *circuit, json_t *warnings);

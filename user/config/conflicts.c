@@ -39,29 +39,48 @@ static bool is_udp_only(const struct circuit_config *circuit)
 	return true;
 }
 
+/* What a setting that is on lacks on an endpoint of this kind; NULL if it may work there. */
+static const char *unmet_need(const struct circuit_config *circuit, const struct setting *setting,
+			      enum protocol protocol, bool udp)
+{
+	const struct settings *settings = &circuit->settings;
+	bool turns = settings->timeout_ns || settings->slow_after_ns || settings->cut >= CUT_IDLE;
+	bool http = setting->flags & NEEDS_HTTP ||
+		    (setting->type == &type_check && checks_by_http(settings));
+
+	if (http && protocol > PROTOCOL_HTTP)
+		return "plain HTTP/1";
+	if (udp && setting->flags & (NEEDS_REQUESTS | NEEDS_ANSWERS) && protocol == PROTOCOL_OPAQUE)
+		return "to see requests, which over UDP takes DNS";
+	if (setting->flags & NEEDS_REQUESTS && protocol_takes_turns(protocol) && !turns)
+		return "to see requests, or the turns that timeout or slow-after shows";
+	/* `all` also ends WebSockets and subscriptions. */
+	if (!strcmp(setting->key, "cut") && !udp && protocol && protocol <= PROTOCOL_DNS &&
+	    (settings->cut == CUT_IDLE || (settings->cut == CUT_ALL && protocol == PROTOCOL_DNS)))
+		return "TLS, opaque or SQL connections, as other requests are refused anyway";
+	return NULL;
+}
+
 static int check_setting(const struct circuit_config *circuit, const struct setting *setting,
 			 struct error *error)
 {
 	enum protocol protocol = circuit->settings.protocol;
 	const char *key = setting->key;
-	bool names_protocol =
-		!strcmp(key, "protocol") && (protocol == PROTOCOL_HTTP || protocol == PROTOCOL_TLS);
+	const char *need = unmet_need(circuit, setting, protocol, is_udp_only(circuit));
+	bool tcp_protocol = !strcmp(key, "protocol") && protocol != PROTOCOL_AUTO &&
+			    protocol != PROTOCOL_DNS && protocol != PROTOCOL_OPAQUE;
 
 	if ((setting->flags & SERVICE_ONLY) && circuit->kind != KIND_SERVICE)
 		return error_set(error, -EINVAL,
 				 "%s is for services only; remove it, or exempt the callers", key);
-	if ((names_protocol || (setting->flags & (NEEDS_TCP | NEEDS_REQUESTS))) &&
-	    is_udp_only(circuit))
+	if ((tcp_protocol || (setting->flags & (NEEDS_TCP | NEEDS_HTTP))) && is_udp_only(circuit))
 		return error_set(error, -EINVAL,
 				 "%s %.40s needs TCP, but every target is UDP; remove it", key,
 				 turned_on(circuit, key));
-	if ((setting->flags & NEEDS_REQUESTS) &&
-	    (protocol == PROTOCOL_TLS || protocol == PROTOCOL_OPAQUE))
-		return error_set(
-			error, -EINVAL,
-			"%s needs to see requests, but protocol %s shows only connections; "
-			"remove it, or limit connections with max-connections or connect-rate",
-			key, turned_on(circuit, "protocol"));
+	if (need)
+		return error_set(error, -EINVAL,
+				 "%s needs %s, but protocol is %s; remove one of them", key, need,
+				 turned_on(circuit, "protocol"));
 	if (setting->refines && !turned_on(circuit, setting->refines))
 		return error_set(error, -EINVAL, "%s means nothing without %s; set %s too", key,
 				 setting->refines, setting->refines);
@@ -115,9 +134,19 @@ int conflicts_check(const struct circuit_config *circuit, const char **culprit, 
 	return check_order(circuit, culprit, error);
 }
 
-const char *circuit_config_needs_requests(const struct circuit_config *circuit)
+void circuit_config_warn_unmet(const struct circuit_config *circuit, enum protocol protocol,
+			       bool udp, const char *where, json_t *warnings)
 {
-	return first_turned_on(circuit, NEEDS_REQUESTS);
+	FOR_EACH_SETTING(setting, circuit_table) {
+		const char *need = turned_on(circuit, setting->key)
+					   ? unmet_need(circuit, setting, protocol, udp)
+					   : NULL;
+
+		if (need)
+			json_array_append_new(
+				warnings, json_sprintf("%s: %s has no effect on %s: it needs %s",
+						       circuit->name, setting->key, where, need));
+	}
 }
 
 static bool limits_clients(const struct settings *settings)

@@ -26,16 +26,18 @@ struct value_type {
 
 extern const struct value_type type_count, type_time, type_share, type_rate, type_byte_rate,
 	type_burst, type_byte_burst, type_choice, type_switch, type_prefixes, type_paths,
-	type_statuses, type_globs, type_listener, type_group;
+	type_statuses, type_globs, type_listener, type_group, type_check;
 
 enum setting_flag {
 	CAN_BE_OFF = 1 << 0, /* although it has a default */
 	NEEDS_TCP = 1 << 1,
-	NEEDS_REQUESTS = 1 << 2, /* and so TCP, and a protocol that shunt reads */
+	NEEDS_REQUESTS = 1 << 2, /* or turns */
 	NEEDS_BREAKER = 1 << 3,	 /* it has no effect with `breaker: off` */
 	SERVICE_ONLY = 1 << 4,
 	OFF_FOR_SERVICES = 1 << 5, /* by default */
 	LIVE_ONLY = 1 << 6,	   /* it sends or steers traffic, so a replay leaves it out */
+	NEEDS_HTTP = 1 << 7,	   /* plain HTTP/1, and so TCP */
+	NEEDS_ANSWERS = 1 << 8,	   /* over UDP, only DNS is known to have them */
 };
 
 struct setting {

@@ -32,7 +32,7 @@ const struct setting circuit_table[] = {
 	 .help = "The callers that the circuit applies to"},
 	{"exempt", &type_prefixes, AT(exempt),
 	 .help = "Callers that are never refused"},
-	{"exempt-paths", &type_paths, AT(exempt_paths), .flags = SERVICE_ONLY | NEEDS_REQUESTS,
+	{"exempt-paths", &type_paths, AT(exempt_paths), .flags = SERVICE_ONLY | NEEDS_HTTP,
 	 .help = "Exact HTTP paths whose requests are never refused, such as health checks. Limits "
 		 "on connections and packets act before the path is known, and still apply"},
 
@@ -103,13 +103,13 @@ const struct setting circuit_table[] = {
 	 .help = "Calls that the window must hold before those shares count",
 	 .flags = NEEDS_BREAKER},
 	{"slow-after", &type_time, AT(slow_after_ns), NULL, "1ms", "1d",
-	 .help = "A request is slow once it has waited this long"},
+	 .help = "A request is slow once it has waited this long", .flags = NEEDS_ANSWERS},
 	{"slow-rate", &type_share, AT(slow_rate), "50%", SHARES,
 	 .help = "Open when this share of the window's calls are slow",
 	 .refines = "slow-after", .flags = NEEDS_BREAKER | CAN_BE_OFF},
 	{"fail-on", &type_statuses, AT(fail_on), "500,502-504,506-599",
 	 .help = "HTTP statuses that are failures, such as 429,500-504",
-	 .preset_words = "5xx except 501 and 505", .flags = NEEDS_REQUESTS | CAN_BE_OFF},
+	 .preset_words = "5xx except 501 and 505", .flags = NEEDS_HTTP | CAN_BE_OFF},
 	{"open-for", &type_time, AT(open_for_ns), "5s", "10ms", "1d",
 	 .help = "How long an open breaker refuses calls, plus up to 10% jitter. It doubles each "
 		 "time a probe fails",
@@ -119,6 +119,10 @@ const struct setting circuit_table[] = {
 	 .preset_words = "60s, or open-for if that is more", .flags = NEEDS_BREAKER},
 	{"probes", &type_count, AT(probes), "3", "1", "1000",
 	 .help = "Calls let through when half-open; all must succeed", .flags = NEEDS_BREAKER},
+	{"health-check", &type_check, AT(health_check),
+	 .help = "The daemon probes an open endpoint every open-for, so that no real call is spent: "
+		 "tcp connects, and a path must answer a GET with 2xx or 3xx",
+	 .flags = NEEDS_TCP | NEEDS_BREAKER | LIVE_ONLY},
 	{"ramp", &type_time, AT(ramp_ns), NULL, "10ms", "1d",
 	 .help = "After closing, raise the admitted share to 100% over this time",
 	 .flags = NEEDS_BREAKER},
@@ -131,10 +135,12 @@ const struct setting circuit_table[] = {
 	 .preset_words = "idle where it sees turns, else off", .flags = NEEDS_TCP | CAN_BE_OFF},
 
 	{"connect-timeout", &type_time, AT(connect_timeout_ns), "3.5s", "1ms", "10min",
-	 .help = "An unanswered handshake fails after this long, and its caller is released",
-	 .flags = NEEDS_TCP | CAN_BE_OFF, .heading = "Timeouts"},
+	 .help = "An unanswered handshake fails after this long, and its caller is released. "
+		 "Without timeout, a DNS query has as long",
+	 .flags = NEEDS_ANSWERS | CAN_BE_OFF, .heading = "Timeouts"},
 	{"timeout", &type_time, AT(timeout_ns), NULL, "1ms", "1d",
-	 .help = "An unanswered request fails after this long, and its caller gets a 504 or a reset"},
+	 .help = "An unanswered request fails after this long, and its caller gets a 504, a "
+		 "SERVFAIL or a reset", .flags = NEEDS_ANSWERS},
 
 	{"fleet-rate", &type_rate, AT(fleet_rate.per_second), NULL, RATES,
 	 .help = "As rate, for all the hosts of the fleet together, which share it by their demand",
@@ -166,6 +172,9 @@ const struct setting agent_table[] = {
 	{"socket-group", &type_group, AGENT_AT(socket_group),
 	 .help = "A group whose members may use every command of the control socket",
 	 .preset_words = "root alone"},
+	{"report-group", &type_group, AGENT_AT(report_group),
+	 .help = "A group whose members may use shunt report, and nothing else",
+	 .preset_words = "none"},
 	{"max-flows", &type_count, AGENT_AT(max_flows), NUMBER_TEXT(DEFAULT_FLOWS), "16", "4000000",
 	 .help = "Connections followed at once for upstreams, and as many for services. Any more "
 		 "pass unwatched"},

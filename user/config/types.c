@@ -11,6 +11,7 @@
 #define MAX_GLOB_LENGTH 64
 #define MAX_GLOBS 256
 #define MAX_GROUP_LENGTH 32
+#define PATH_CHARACTERS TEXT_ALNUM "/-._~%!$&'()+;=:@"
 #define FIRST_STATUS 100 /* bit 0 of fail_on */
 #define FIRST_FINAL_STATUS 200
 #define LAST_STATUS 599
@@ -120,6 +121,21 @@ static int parse_group(UNUSED const struct setting *setting, const char *text, v
 	return 0;
 }
 
+static int parse_check(UNUSED const struct setting *setting, const char *text, void *field,
+		       FILE *out, struct error *error)
+{
+	if (!strcasecmp(text, "tcp"))
+		text = "tcp";
+	else if (text[0] != '/' || !text_only(text, PATH_CHARACTERS "?,*"))
+		return error_set(error, -EINVAL,
+				 "\"%.80s\" is not a check; write tcp, or a path such as /health",
+				 text);
+	*(char **)field = must(strdup(text));
+	fputs(text, out);
+	return 0;
+}
+
+const struct value_type type_check = {"tcp|PATH", .parse = parse_check, .clear = cleanup_free};
 const struct value_type type_choice = {"WORD", .parse = parse_choice};
 const struct value_type type_switch = {"WORD", .parse = parse_switch};
 const struct value_type type_listener = {"ADDRESS:PORT", .parse = parse_listener};
@@ -193,7 +209,7 @@ static int parse_path(const char *item, void *field, FILE *out, struct error *er
 				 "\"%.80s\" has a query or a wildcard; give the exact path, which "
 				 "matches with any query",
 				 item);
-	if (item[0] != '/' || !text_only(item, TEXT_ALNUM "/-._~%!$&'()+;=:@"))
+	if (item[0] != '/' || !text_only(item, PATH_CHARACTERS))
 		return error_set(error, -EINVAL,
 				 "\"%.80s\" is not a path; write it as it is sent, such as /health",
 				 item);

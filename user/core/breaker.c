@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "core/sight.h"
 #include "hash.h"
 
 #define MOST_JITTER 0.1
@@ -68,6 +69,7 @@ static void enter(struct breaker *breaker, const struct observation *seen, enum 
 {
 	breaker->gate = gate_make(state, gate_generation(breaker->gate) + 1, until_ns);
 	window_clear(&breaker->window, seen->outcomes, seen->now_ns);
+	breaker->reports = (struct reports){0};
 	if (!state_is_tripped(state)) {
 		breaker->reopenings = 0;
 		breaker->needs_answer = false;
@@ -202,6 +204,83 @@ void breaker_force(struct breaker *breaker, const struct observation *seen,
 	explain(breaker, "%s", cause);
 	enter(breaker, seen, state, until_ns);
 	breaker->gate = gate_make(state, generation, until_ns);
+}
+
+static bool judge_reports(struct breaker *breaker, const struct settings *settings)
+{
+	const struct window_counts *sum = &breaker->reports.window.sum;
+	uint64_t streak = breaker->reports.streak;
+	char time[DURATION_TEXT_SIZE];
+
+	if (settings->failures && streak >= settings->failures)
+		explain(breaker, "%" PRIu64 " failure%s reported in a row", streak,
+			streak == 1 ? "" : "s");
+	else if (reaches(sum->failed, sum->ended, settings->failure_rate, settings->min_calls))
+		explain(breaker, "%" PRIu64 " of %" PRIu64 " calls reported within %s failed",
+			sum->failed, sum->ended, text_duration(settings->window_ns, time));
+	else
+		return false;
+	return true;
+}
+
+static void add_report(struct reports *reports, struct report report, uint64_t window_ns,
+		       uint64_t now_ns)
+{
+	/* A log may tell of failures alone, so time ends a streak too. */
+	if (!report.failed || now_ns > reports->failed_at_ns + window_ns)
+		reports->streak = 0;
+	if (report.failed) {
+		reports->streak += report.count;
+		reports->failed_at_ns = now_ns;
+	}
+	/* The window takes what it finds after a long gap to be old. */
+	window_update(&reports->window, reports->totals, window_ns, now_ns);
+	reports->totals[report.failed ? OUTCOME_FAILED : OUTCOME_SUCCEEDED] += report.count;
+	window_update(&reports->window, reports->totals, window_ns, now_ns);
+}
+
+bool breaker_report(struct breaker *breaker, const struct settings *settings,
+		    const struct observation *seen, struct report report, bool may_open)
+{
+	enum breaker_state state = gate_state(breaker->gate);
+
+	add_report(&breaker->reports, report, settings->window_ns, seen->now_ns);
+	if (state == STATE_CLOSED && settings->breaker && may_open &&
+	    judge_reports(breaker, settings)) {
+		trip(breaker, settings, seen, false);
+	} else if (state == STATE_HALF_OPEN && report.failed) {
+		explain(breaker, "a probe was reported to have failed");
+		breaker->reopenings++;
+		trip(breaker, settings, seen, false);
+	} else if (state == STATE_HALF_OPEN &&
+		   breaker->reports.totals[OUTCOME_SUCCEEDED] >= settings->probes) {
+		explain(breaker, "the probes were reported to have succeeded");
+		enter(breaker, seen, STATE_CLOSED, seen->now_ns + settings->ramp_ns);
+	} else {
+		return false;
+	}
+	return true;
+}
+
+bool breaker_takes_checks(const struct settings *settings, const struct endpoint *endpoint)
+{
+	return settings->health_check && endpoint->place.transport == IPPROTO_TCP &&
+	       (!checks_by_http(settings) || protocol_of(settings, endpoint) <= PROTOCOL_HTTP);
+}
+
+void breaker_checked(struct breaker *breaker, const struct settings *settings,
+		     const struct observation *seen, const char *problem)
+{
+	if (problem) {
+		explain(breaker, "the health check failed: %s", problem);
+		trip(breaker, settings, seen, false);
+	} else if (breaker->needs_answer && !checks_by_http(settings)) {
+		explain(breaker, "the health check connected, but requests were what failed");
+		enter(breaker, seen, STATE_HALF_OPEN, 0);
+	} else {
+		explain(breaker, "the health check passed");
+		enter(breaker, seen, STATE_CLOSED, seen->now_ns + settings->ramp_ns);
+	}
 }
 
 static void read_outcomes(const struct endpoint *endpoint, __u64 outcomes[static OUTCOME_COUNT])

@@ -99,6 +99,7 @@ struct settings {
 	uint64_t connect_timeout_ns;
 	uint64_t timeout_ns;
 	enum cut cut;
+	char *health_check; /* "tcp" or an HTTP path */
 
 	struct rate fleet_rate;
 	double fleet_start_rate; /* 0: a part of fleet_rate */
@@ -122,6 +123,11 @@ struct fleet_settings {
 	char *password_file; /* may be NULL */
 };
 
+static inline bool checks_by_http(const struct settings *settings)
+{
+	return settings->health_check && settings->health_check[0] == '/';
+}
+
 /* The agent's own: the top-level keys of the file. */
 struct agent_settings {
 	struct text_list interfaces; /* globs; empty: those that the targets' traffic uses */
@@ -129,6 +135,7 @@ struct agent_settings {
 	enum tc_mode tc;
 	struct place metrics; /* transport 0: off */
 	char *socket_group;   /* a name or number, not yet looked up; NULL: root alone */
+	char *report_group;   /* the same for the report socket */
 	uint32_t max_flows;   /* never 0 */
 	struct fleet_settings fleet;
 };

@@ -22,6 +22,7 @@ struct agent {
 	struct resolver *resolver;
 	struct control_server *control;
 	struct fleet *fleet;
+	struct health *health;
 
 	struct event *sweep;	 /* ends the flows whose time is up */
 	struct event *shed_step; /* pending while some circuit has a target latency */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "daemon/breakers.h"
 #include "daemon/fleet.h"
 #include "daemon/pools.h"
 #include "daemon/shares.h"
@@ -19,6 +20,8 @@ static int check_restart(const struct agent_settings *old, const struct agent_se
 		key = "metrics";
 	else if (strcmp(old->socket_group ?: "", new->socket_group ?: ""))
 		key = "socket-group";
+	else if (strcmp(old->report_group ?: "", new->report_group ?: ""))
+		key = "report-group";
 	if (key)
 		return error_set(
 			error, -EINVAL,
@@ -112,6 +115,8 @@ static void commit_circuit(struct agent *agent, struct live_circuit *circuit, ui
 		set_rules(agent, circuit);
 	circuit->ruled = false;
 	circuit->config = circuit_config_ref(circuit->wanted);
+	if (changed)
+		breakers_cut(agent, circuit);
 	if (changed)
 		shedding_configure(agent, circuit, old ? &old->settings : NULL, now_ns);
 }

@@ -5,6 +5,7 @@
 
 #include "daemon/counters.h"
 #include "daemon/fleet.h"
+#include "daemon/health.h"
 #include "daemon/journal.h"
 
 static const char *const override_causes[STATE_COUNT] = {
@@ -36,17 +37,38 @@ void breakers_apply_max_open(struct agent *agent, const struct live_circuit *cir
 	      settings->max_open >= 1 || may_open(circuit) ? settings->failures : 0);
 }
 
+static void store_flags(struct agent *agent, const struct live_endpoint *endpoint)
+{
+	struct endpoint *record = kernel_endpoint(agent, endpoint);
+	uint16_t flags = record->flags & ~(ENDPOINT_NEEDS_ANSWER | ENDPOINT_CHECKED);
+
+	if (endpoint->breaker.needs_answer)
+		flags |= ENDPOINT_NEEDS_ANSWER;
+	if (endpoint_state(endpoint) == STATE_OPEN &&
+	    breaker_takes_checks(&endpoint->circuit->config->settings, record))
+		flags |= ENDPOINT_CHECKED;
+	if (flags != record->flags)
+		STORE(record->flags, flags);
+}
+
+void breakers_cut(struct agent *agent, const struct live_circuit *circuit)
+{
+	if (circuit->config->settings.cut != CUT_ALL)
+		return;
+	datapath_cut(agent->datapath, circuit->id);
+	timer_set(agent->sweep, 0);
+}
+
 /* Puts the breaker's new state in force. */
 static void store(struct agent *agent, struct live_endpoint *endpoint, enum breaker_state from,
 		  uint64_t now_ns)
 {
 	struct endpoint *record = kernel_endpoint(agent, endpoint);
 
-	if (endpoint->breaker.needs_answer)
-		record->flags |= ENDPOINT_NEEDS_ANSWER;
-	else
-		record->flags &= ~ENDPOINT_NEEDS_ANSWER;
 	__atomic_store_n(&record->gate, endpoint->breaker.gate, __ATOMIC_RELEASE);
+	store_flags(agent, endpoint);
+	if (endpoint_state(endpoint) == STATE_OPEN || endpoint_state(endpoint) == STATE_FORCED_OPEN)
+		breakers_cut(agent, endpoint->circuit);
 
 	endpoint->circuit->tripped_count +=
 		state_is_tripped(endpoint_state(endpoint)) - state_is_tripped(from);
@@ -67,6 +89,18 @@ static void report(struct agent *agent, struct live_endpoint *endpoint, enum bre
 	chore_request(&agent->save);
 }
 
+/* For a change that the breaker made by itself. */
+static void changed(struct agent *agent, struct live_endpoint *endpoint, enum breaker_state from,
+		    uint64_t now_ns)
+{
+	store(agent, endpoint, from, now_ns);
+	breakers_apply_max_open(agent, endpoint->circuit);
+	report(agent, endpoint, from);
+	if (endpoint_state(endpoint) == STATE_OPEN)
+		fleet_note_sick(agent, endpoint);
+	registry_set_restless(&agent->registry, endpoint, breaker_is_restless(&endpoint->breaker));
+}
+
 void breakers_tend(struct agent *agent, struct live_endpoint *endpoint, uint64_t now_ns)
 {
 	struct endpoint *record = kernel_endpoint(agent, endpoint);
@@ -76,6 +110,7 @@ void breakers_tend(struct agent *agent, struct live_endpoint *endpoint, uint64_t
 	if (LOAD(record->woken))
 		__atomic_store_n(&record->woken, 0, __ATOMIC_SEQ_CST);
 
+	store_flags(agent, endpoint); /* the settings may have changed */
 	/* No chain of changes is longer than one round of the states. */
 	for (int changes = 0; changes < STATE_COUNT; changes++) {
 		struct observation seen = observe(agent, endpoint, now_ns);
@@ -84,13 +119,38 @@ void breakers_tend(struct agent *agent, struct live_endpoint *endpoint, uint64_t
 		if (!breaker_step(&endpoint->breaker, &circuit->config->settings, &seen,
 				  !is_catch_all(endpoint) && may_open(circuit)))
 			break;
-		store(agent, endpoint, from, now_ns);
-		breakers_apply_max_open(agent, circuit);
-		report(agent, endpoint, from);
-		if (endpoint_state(endpoint) == STATE_OPEN)
-			fleet_note_sick(agent, endpoint);
+		changed(agent, endpoint, from, now_ns);
 	}
 	registry_set_restless(&agent->registry, endpoint, breaker_is_restless(&endpoint->breaker));
+	if (record->flags & ENDPOINT_CHECKED && !breaker_wait_ns(&endpoint->breaker, now_ns))
+		health_check(agent->health, endpoint);
+}
+
+void breakers_report(struct agent *agent, struct live_endpoint *endpoint, struct report outcomes,
+		     uint64_t now_ns)
+{
+	struct live_circuit *circuit = endpoint->circuit;
+	struct observation seen;
+	enum breaker_state from;
+
+	breakers_tend(agent, endpoint, now_ns);
+	seen = observe(agent, endpoint, now_ns);
+	from = endpoint_state(endpoint);
+	if (breaker_report(&endpoint->breaker, &circuit->config->settings, &seen, outcomes,
+			   may_open(circuit)))
+		changed(agent, endpoint, from, now_ns);
+}
+
+void breakers_checked(struct agent *agent, struct live_endpoint *endpoint, const char *problem,
+		      uint64_t now_ns)
+{
+	struct observation seen = observe(agent, endpoint, now_ns);
+
+	/* Otherwise the kernel has moved on, and the next tick follows it. */
+	if (gate_state(seen.gate) != STATE_OPEN)
+		return;
+	breaker_checked(&endpoint->breaker, &endpoint->circuit->config->settings, &seen, problem);
+	changed(agent, endpoint, STATE_OPEN, now_ns);
 }
 
 void breakers_open_for_fleet(struct agent *agent, struct live_endpoint *endpoint, uint32_t hosts,

@@ -10,6 +10,15 @@ void breakers_tend(struct agent *agent, struct live_endpoint *endpoint, uint64_t
 void breakers_open_for_fleet(struct agent *agent, struct live_endpoint *endpoint, uint32_t hosts,
 			     uint64_t now_ns);
 
+/* Gives one breaker an application's report, or the result of its health check: see breaker.h. */
+void breakers_report(struct agent *agent, struct live_endpoint *endpoint, struct report outcomes,
+		     uint64_t now_ns);
+void breakers_checked(struct agent *agent, struct live_endpoint *endpoint, const char *problem,
+		      uint64_t now_ns);
+
+/* With `cut: all`, resets the connections of the circuit's open endpoints. */
+void breakers_cut(struct agent *agent, const struct live_circuit *circuit);
+
 /* Tends those that could change with no notice from the kernel, and ends overrides that are up. */
 void breakers_tick(struct agent *agent, uint64_t now_ns);
 

@@ -10,6 +10,7 @@
 #include "daemon/fleet.h"
 #include "daemon/journal.h"
 #include "daemon/pools.h"
+#include "daemon/reports.h"
 #include "daemon/resolver.h"
 #include "daemon/status.h"
 #include "daemon/why.h"
@@ -19,6 +20,7 @@
 
 struct command {
 	struct request request;
+	enum access access;
 	json_error_t syntax;
 	uint64_t received_ns;
 	struct status_report *report; /* while a status is being written */
@@ -133,6 +135,7 @@ static const struct verb verbs[] = {
 	{"why", SUBJECT_ANY, .query = query_why},
 	{"events", SUBJECT_ANY, .query = query_events},
 	{"config", SUBJECT_ANY, .query = query_config},
+	{"report", SUBJECT_NAME, .change = reports_take},
 	{"add", SUBJECT_NAME, .change = change_add},
 	{"set", SUBJECT_NAME, .change = change_set},
 	{"remove", SUBJECT_NAME, .change = change_remove},
@@ -185,6 +188,9 @@ static int dispatch(struct command *command, struct agent *agent, struct evbuffe
 
 	if (result < 0)
 		return result;
+	if (command->access == ACCESS_REPORTS && strcmp(command->request.command, "report") != 0)
+		return error_set(error, -EACCES,
+				 "this socket takes reports alone; use control.sock");
 	for (size_t i = 0; i < ARRAY_SIZE(verbs); i++)
 		if (!strcmp(verbs[i].name, command->request.command))
 			return perform(&verbs[i], command, agent, out, error);
@@ -207,10 +213,11 @@ enum progress command_run(struct command *command, struct agent *agent, struct e
 	return PROGRESS_DONE;
 }
 
-struct command *command_new(const char *line, size_t length, uid_t uid)
+struct command *command_new(const char *line, size_t length, uid_t uid, enum access access)
 {
 	struct command *command = must(calloc(1, sizeof(*command)));
 
+	command->access = access;
 	command->received_ns = clock_now_ns();
 	command->request = (struct request){
 		.json = json_loadb(line, length, JSON_REJECT_DUPLICATES, &command->syntax),

@@ -15,8 +15,14 @@ enum progress {
 	PROGRESS_FOLLOWING, /* each later event is to be written with command_write_event() */
 };
 
+/* What a socket lets its clients do. */
+enum access {
+	ACCESS_ALL,
+	ACCESS_REPORTS,
+};
+
 /* `line` need not be valid: the answer will say so. */
-struct command *command_new(const char *line, size_t length, uid_t uid);
+struct command *command_new(const char *line, size_t length, uid_t uid, enum access access);
 enum progress command_run(struct command *command, struct agent *agent, struct evbuffer *out);
 void command_free(struct command *command);
 

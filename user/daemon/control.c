@@ -1,4 +1,5 @@
-/* The control socket: who may use it, and how much of the daemon a client may take up. */
+/* The control and report sockets: who may use them, and how much of the daemon a client may take
+ * up. */
 #include "daemon/control.h"
 
 #include <errno.h>
@@ -19,6 +20,7 @@
 #define MAX_CLIENTS 256
 #define MAX_FOLLOWERS 32
 #define MAX_REQUEST_SIZE (1 << 20)
+#define MAX_REPORT_SIZE 1024
 #define MAX_UNREAD_EVENTS_SIZE (4 << 20)
 #define TIMEOUT_S 10
 
@@ -35,6 +37,8 @@ struct client_link {
 
 struct control_server {
 	struct agent *agent;
+	enum access access;
+	const char *path;
 	int fd;
 	struct evconnlistener *listener;
 	TAILQ_HEAD(, client_link) clients; /* oldest first */
@@ -100,6 +104,7 @@ static void on_readable(struct bufferevent *stream, void *context)
 	struct evbuffer *input = bufferevent_get_input(stream);
 	size_t length = evbuffer_get_length(input);
 	struct client_link *client = context;
+	bool reports = client->server->access == ACCESS_REPORTS;
 	struct evbuffer_ptr end;
 
 	if (client->command) {
@@ -109,17 +114,19 @@ static void on_readable(struct bufferevent *stream, void *context)
 	evbuffer_ptr_set(input, &end, client->searched, EVBUFFER_PTR_SET);
 	end = evbuffer_search(input, "\n", 1, &end);
 	client->searched = length;
-	if (end.pos < 0 && length <= MAX_REQUEST_SIZE)
+	if (end.pos < 0 && length <= (reports ? MAX_REPORT_SIZE : MAX_REQUEST_SIZE))
 		return;
 
 	bufferevent_disable(stream, EV_READ);
 	if (end.pos < 0) {
-		command_write_error(output(client), -EINVAL,
-				    "the request is over 1 MiB; put so many targets in a file");
+		command_write_error(
+			output(client), -EINVAL,
+			reports ? "the report is over 1 KiB; end it with a newline"
+				: "the request is over 1 MiB; put so many targets in a file");
 		return;
 	}
-	client->command =
-		command_new((char *)evbuffer_pullup(input, end.pos + 1), end.pos, client->uid);
+	client->command = command_new((char *)evbuffer_pullup(input, end.pos + 1), end.pos,
+				      client->uid, client->server->access);
 	evbuffer_drain(input, length);
 	advance(client);
 }
@@ -196,7 +203,7 @@ void control_reload(struct control_server *server)
 	static const char request[] = "{\"command\":\"reload\"}";
 	struct client_link *client = add_client(server, getuid());
 
-	client->command = command_new(request, strlen(request), client->uid);
+	client->command = command_new(request, strlen(request), client->uid, server->access);
 	advance(client);
 }
 
@@ -209,7 +216,7 @@ void control_wake(struct control_server *server)
 			timer_set(client->retry, 0);
 }
 
-static int give_to_group(const char *path, const char *name, struct error *error)
+static int give_to_group(const char *path, const char *key, const char *name, struct error *error)
 {
 	uint32_t gid;
 
@@ -217,10 +224,9 @@ static int give_to_group(const char *path, const char *name, struct error *error
 		const struct group *group = getgrnam(name);
 
 		if (!group)
-			return error_set(
-				error, -EINVAL,
-				"there is no group \"%s\"; create it, or change socket-group",
-				name);
+			return error_set(error, -EINVAL,
+					 "there is no group \"%s\"; create it, or change %s", name,
+					 key);
 		gid = group->gr_gid;
 	}
 	if (chown(path, -1, gid) || chmod(path, 0660))
@@ -246,19 +252,26 @@ static int bind_socket(int fd, const char *path, struct error *error)
 	return 0;
 }
 
-int control_open(struct agent *agent, struct control_server **opened, struct error *error)
+int control_open(struct agent *agent, enum access access, struct control_server **opened,
+		 struct error *error)
 {
 	struct control_server *server = *opened = must(calloc(1, sizeof(*server)));
-	const char *path = agent->options->instance.socket_path;
-	const char *group = agent->loaded->agent.socket_group;
+	const struct agent_settings *settings = &agent->loaded->agent;
+	const struct instance *instance = &agent->options->instance;
+	bool reports = access == ACCESS_REPORTS;
+	const char *group = reports ? settings->report_group : settings->socket_group;
 	int result;
 
 	server->agent = agent;
+	server->access = access;
+	server->path = reports ? instance->report_path : instance->socket_path;
 	server->unheard = must(evbuffer_new());
 	TAILQ_INIT(&server->clients);
 	server->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	result = bind_socket(server->fd, path, error);
-	return result == 0 && group ? give_to_group(path, group, error) : result;
+	result = bind_socket(server->fd, server->path, error);
+	if (result < 0 || !group)
+		return result;
+	return give_to_group(server->path, reports ? "report-group" : "socket-group", group, error);
 }
 
 int control_serve(struct control_server *server, struct error *error)
@@ -266,9 +279,10 @@ int control_serve(struct control_server *server, struct error *error)
 	server->listener = evconnlistener_new(server->agent->base, on_accept, server,
 					      LEV_OPT_CLOSE_ON_EXEC, MAX_CLIENTS, server->fd);
 	if (!server->listener)
-		return error_set(error, -EIO, "cannot listen on %s: %s",
-				 server->agent->options->instance.socket_path, strerror(errno));
-	journal_follow(server->agent->journal, on_event, server);
+		return error_set(error, -EIO, "cannot listen on %s: %s", server->path,
+				 strerror(errno));
+	if (server->access == ACCESS_ALL)
+		journal_follow(server->agent->journal, on_event, server);
 	return 0;
 }
 
@@ -280,7 +294,7 @@ void control_close(struct control_server *server)
 	if (server->listener)
 		evconnlistener_free(server->listener);
 	cleanup_close(&server->fd);
-	unlink(server->agent->options->instance.socket_path);
+	unlink(server->path);
 	evbuffer_free(server->unheard);
 	free(server);
 }

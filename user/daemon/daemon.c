@@ -11,6 +11,7 @@
 #include "daemon/apply.h"
 #include "daemon/control.h"
 #include "daemon/fleet.h"
+#include "daemon/health.h"
 #include "daemon/metrics.h"
 #include "daemon/notify.h"
 #include "daemon/pools.h"
@@ -24,6 +25,7 @@ static const int signal_numbers[] = {SIGTERM, SIGINT, SIGHUP};
 struct daemon {
 	struct agent agent;
 	int lock_fd;
+	struct control_server *reports;
 	struct metrics *metrics;
 	struct watch *watch;
 	struct event *signals[ARRAY_SIZE(signal_numbers)];
@@ -57,6 +59,7 @@ static struct daemon *daemon_new(const struct run_options *options)
 	daemon->lock_fd = -1;
 	agent_init(agent, options);
 	fleet_enable(agent->fleet, &options->instance);
+	agent->health = health_new(agent);
 	for (size_t i = 0; i < ARRAY_SIZE(signal_numbers); i++) {
 		daemon->signals[i] =
 			must(evsignal_new(agent->base, signal_numbers[i], on_signal, agent));
@@ -75,6 +78,9 @@ static void daemon_free(struct daemon *daemon)
 		metrics_close(daemon->metrics);
 	if (agent->control)
 		control_close(agent->control);
+	if (daemon->reports)
+		control_close(daemon->reports);
+	health_free(agent->health);
 	for (size_t i = 0; i < ARRAY_SIZE(signal_numbers); i++)
 		event_free(daemon->signals[i]);
 	agent_release(agent);
@@ -94,7 +100,8 @@ static int reserve(struct daemon *daemon, struct error *error)
 	if (result < 0)
 		return result;
 	daemon->lock_fd = result;
-	result = control_open(agent, &agent->control, error);
+	result = control_open(agent, ACCESS_ALL, &agent->control, error)
+			 ?: control_open(agent, ACCESS_REPORTS, &daemon->reports, error);
 	if (result == 0 && metrics->transport)
 		result = metrics_open(agent, metrics, &daemon->metrics, error);
 	return result;
@@ -165,7 +172,7 @@ static int start(struct daemon *daemon, struct error *error)
 	daemon->watch = watch_start(agent);
 	if (daemon->metrics)
 		metrics_serve(daemon->metrics);
-	return control_serve(agent->control, error);
+	return control_serve(daemon->reports, error) ?: control_serve(agent->control, error);
 }
 
 int daemon_run(const struct run_options *options, struct error *error)

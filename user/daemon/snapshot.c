@@ -42,13 +42,9 @@ static struct percentiles percentiles(const struct recent_latency *recent, uint6
 				    latency_percentile_ns(recent, 0.99, now_ns)};
 }
 
-static bool sees_requests(const struct agent *agent, const struct live_endpoint *endpoint)
+static enum sight sees(const struct agent *agent, const struct live_endpoint *endpoint)
 {
-	const struct endpoint *record = kernel_endpoint(agent, endpoint);
-	enum protocol declared = endpoint->circuit->config->settings.protocol;
-
-	return record->place.transport == IPPROTO_TCP &&
-	       (declared == PROTOCOL_AUTO ? record->protocol : declared) == PROTOCOL_HTTP;
+	return sight_of(&endpoint->circuit->config->settings, kernel_endpoint(agent, endpoint));
 }
 
 static void view_endpoint(const struct taker *taker, const struct live_endpoint *endpoint,
@@ -57,7 +53,7 @@ static void view_endpoint(const struct taker *taker, const struct live_endpoint 
 	memcpy(view->address, endpoint->address, sizeof(view->address));
 	memcpy(view->cause, endpoint->breaker.cause, sizeof(view->cause));
 	view->state = endpoint_state(endpoint);
-	view->sees_requests = sees_requests(taker->agent, endpoint);
+	view->sees = sees(taker->agent, endpoint);
 	view->wait_ns = breaker_wait_ns(&endpoint->breaker, taker->now_ns);
 	view->counts = endpoint->counts;
 	if (endpoint->latency)
@@ -76,7 +72,7 @@ static void view_endpoints(const struct taker *taker, struct live_circuit *circu
 				taker->calls ? &taker->calls[endpoint->id] : NULL, taker->now_ns);
 		counters_publish(taker->agent, endpoint);
 		counts_add(&view->counts, &endpoint->counts);
-		view->sees_requests |= sees_requests(taker->agent, endpoint);
+		view->sees = MAX(view->sees, sees(taker->agent, endpoint));
 		if (is_catch_all(endpoint) && !endpoint->counts.of[COUNT_ADMITTED] &&
 		    !counts_refused(&endpoint->counts))
 			continue;
@@ -107,7 +103,8 @@ static void view_circuit(const struct taker *taker, struct live_circuit *circuit
 		.config = circuit_config_ref(circuit->config),
 		.census = breakers_census(circuit),
 		.endpoint_count = circuit->endpoint_count,
-		.sees_requests = settings->protocol == PROTOCOL_HTTP,
+		.sees = protocol_has_requests(settings->protocol) ? SEES_REQUESTS
+								  : SEES_CONNECTIONS,
 		.counts = circuit->retired,
 		.refusals = counters_read_refusals(taker->agent, circuit),
 		.untracked = LOAD(usage->untracked),

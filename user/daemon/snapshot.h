@@ -2,6 +2,7 @@
  * the client reads, while the agent goes on changing. */
 #pragma once
 
+#include "core/sight.h"
 #include "daemon/breakers.h"
 
 /* How much text a writer makes before the loop gets a turn: a millisecond's work or so. */
@@ -16,7 +17,7 @@ struct endpoint_view {
 	char address[ADDRESS_TEXT_SIZE];
 	char cause[CAUSE_SIZE];
 	enum breaker_state state;
-	bool sees_requests;
+	enum sight sees;
 	uint64_t wait_ns;
 	struct counts counts;
 	struct percentiles latency;
@@ -27,7 +28,7 @@ struct circuit_view {
 	const char *state;
 	struct census census;
 	uint32_t endpoint_count;
-	bool sees_requests;
+	enum sight sees;
 	struct counts counts;
 	struct refusals refusals; /* with those of its breakers */
 	uint64_t untracked;

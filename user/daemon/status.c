@@ -111,7 +111,7 @@ static const char *ms_text(uint64_t ns, char text[static MS_TEXT_SIZE])
 }
 
 static void write_calls(struct evbuffer *out, const struct counts *counts,
-			struct percentiles latency, bool sees_requests)
+			struct percentiles latency, enum sight sees)
 {
 	char p50[MS_TEXT_SIZE], p99[MS_TEXT_SIZE];
 
@@ -119,7 +119,7 @@ static void write_calls(struct evbuffer *out, const struct counts *counts,
 			    "\"sees\":\"%s\",\"admitted\":%" PRIu64 ",\"succeeded\":%" PRIu64
 			    ",\"failed\":%" PRIu64 ",\"timed_out\":%" PRIu64 ",\"slow\":%" PRIu64
 			    ",\"p50_ms\":%s,\"p99_ms\":%s",
-			    sees_requests ? "requests" : "connections", counts->of[COUNT_ADMITTED],
+			    sight_name(sees), counts->of[COUNT_ADMITTED],
 			    counts->of[COUNT_SUCCEEDED], counts->of[COUNT_FAILED],
 			    counts->of[COUNT_TIMED_OUT], counts->of[COUNT_SLOW],
 			    ms_text(latency.p50_ns, p50), ms_text(latency.p99_ns, p99));
@@ -132,7 +132,7 @@ static void write_endpoint(struct evbuffer *out, const struct endpoint_view *vie
 			    ",\"retry_in_ms\":%llu,\"refused\":%" PRIu64 ",",
 			    first ? "" : ",", view->address, state_name(view->state), view->cause,
 			    (view->wait_ns + MS_NS - 1) / MS_NS, counts_refused(&view->counts));
-	write_calls(out, &view->counts, view->latency, view->sees_requests);
+	write_calls(out, &view->counts, view->latency, view->sees);
 	evbuffer_add(out, "}", 1);
 }
 
@@ -165,7 +165,7 @@ static void write_circuit(struct evbuffer *out, const struct circuit_view *view,
 	write_config(out, view->config);
 	evbuffer_add_printf(out, ",\"state\":\"%s\",\"untracked\":%" PRIu64 ",", view->state,
 			    view->untracked);
-	write_calls(out, &view->counts, view->latency, view->sees_requests);
+	write_calls(out, &view->counts, view->latency, view->sees);
 	for (int reason = 0; reason < REASON_COUNT; reason++)
 		evbuffer_add_printf(out, "%s\"%s\":%llu", reason ? "," : ",\"refused\":{",
 				    reason_name(reason), view->refusals.by_reason[reason]);

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "core/sight.h"
 #include "daemon/fleet.h"
 #include "daemon/pools.h"
 #include "daemon/resolver.h"
@@ -22,7 +23,8 @@ struct suspects {
 
 struct survey {
 	bool called;
-	struct suspects not_http, stalled, capped;
+	struct suspects speaking[PROTOCOL_OPAQUE + 1], datagrams; /* the latter are not DNS */
+	struct suspects stalled, capped;
 };
 
 __attribute__((format(printf, 2, 3))) static void warn(json_t *warnings, const char *format, ...)
@@ -71,10 +73,13 @@ static struct survey survey_endpoints(const struct agent *agent, const struct li
 
 	TAILQ_FOREACH(endpoint, &circuit->endpoints, in_circuit) {
 		const struct endpoint *record = kernel_endpoint(agent, endpoint);
+		enum protocol protocol = protocol_of(&circuit->config->settings, record);
 
 		survey.called |= record->called_s != 0;
-		suspect(&survey.not_http, endpoint,
-			record->protocol != PROTOCOL_AUTO && record->protocol != PROTOCOL_HTTP);
+		if (record->place.transport == IPPROTO_UDP && protocol != PROTOCOL_DNS)
+			suspect(&survey.datagrams, endpoint, record->called_s);
+		else
+			suspect(&survey.speaking[protocol], endpoint, true);
 		suspect(&survey.stalled, endpoint,
 			record->stalled_s &&
 				stamp_to_ns(record->stalled_s) + STALL_MEMORY_NS > now_ns);
@@ -89,16 +94,19 @@ static void warn_of_endpoints(const struct agent *agent, const struct live_circu
 	const struct settings *settings = &circuit->config->settings;
 	struct survey survey = survey_endpoints(agent, circuit);
 	char text[SUSPECTS_TEXT_SIZE];
-	const char *key;
 
 	if (!survey.called)
 		warn(warnings,
 		     "%s: has never matched a packet; if calls are being made, name the address that the interface sees (mind NAT)",
 		     circuit->name);
-	if (survey.not_http.count && settings->protocol == PROTOCOL_AUTO &&
-	    (key = circuit_config_needs_requests(circuit->config)))
-		warn(warnings, "%s: %s has no effect on %s, where the protocol is not plain HTTP/1",
-		     circuit->name, key, name_suspects(survey.not_http, text));
+	for (enum protocol protocol = PROTOCOL_HTTP; protocol <= PROTOCOL_OPAQUE; protocol++)
+		if (survey.speaking[protocol].count)
+			circuit_config_warn_unmet(circuit->config, protocol, false,
+						  name_suspects(survey.speaking[protocol], text),
+						  warnings);
+	if (survey.datagrams.count)
+		circuit_config_warn_unmet(circuit->config, PROTOCOL_OPAQUE, true,
+					  name_suspects(survey.datagrams, text), warnings);
 	if (survey.stalled.count && !settings->timeout_ns && !settings->slow_after_ns)
 		warn(warnings,
 		     "%s: requests to %s sit unanswered, which counts as nothing; set timeout or slow-after",

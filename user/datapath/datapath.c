@@ -152,8 +152,8 @@ int datapath_open(const struct instance *instance, const struct agent_settings *
 	    (result = interfaces_open(&datapath->interfaces, instance, agent, error)) ||
 	    (result = load(datapath, error)) || (result = open_tables(datapath, error)) ||
 	    (result = events_open(datapath, error)) ||
-	    (result = sweeper_open(&datapath->sweeper, &datapath->loader, datapath->tables.control,
-				   error)))
+	    (result =
+		     sweeper_open(&datapath->sweeper, &datapath->loader, &datapath->tables, error)))
 		return result;
 	callers_open(&datapath->callers, MAP_FD(&datapath->loader, callers), &datapath->tables);
 	*opened = TAKE(datapath);
@@ -318,6 +318,11 @@ void datapath_tick(struct datapath *datapath, uint64_t now_ns)
 	}
 	STORE(datapath->tables.control->lease_until_ns, now_ns + LEASE_NS);
 	callers_prune(&datapath->callers);
+}
+
+void datapath_cut(struct datapath *datapath, uint32_t circuit)
+{
+	datapath->sweeper.cutting[circuit] = datapath->sweeper.has_cuts = true;
 }
 
 uint64_t datapath_sweep(struct datapath *datapath, uint64_t now_ns)

@@ -59,6 +59,8 @@ void datapath_tick(struct datapath *datapath, uint64_t now_ns);
 /* Ends a batch of the flows whose time is up, and returns when to call it again. Call it after a
  * commit as well, as a timeout may have become shorter. */
 uint64_t datapath_sweep(struct datapath *datapath, uint64_t now_ns);
+/* Makes the next sweep visit every connection of the circuit's open endpoints. */
+void datapath_cut(struct datapath *datapath, uint32_t circuit);
 
 /* Call datapath_read_events() when this is readable, and on each tick: that finds new endpoints
  * whose notice did not fit. The id is in range, but may have been removed since. */

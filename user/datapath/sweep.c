@@ -7,19 +7,28 @@
 #include <linux/if_packet.h>
 #include <linux/ip.h>
 #include <linux/ipv6.h>
+#include <string.h>
 #include <sys/param.h>
+
+#include "flow.h"
+#include "gate.h"
 
 /* About a millisecond of work, after which the owner's loop has a turn. */
 #define BATCH 256
 
-int sweeper_open(struct sweeper *sweeper, const struct loader *loader,
-		 const struct control *control, struct error *error)
+static size_t flow_count(const struct sweeper *sweeper)
+{
+	return (size_t)sweeper->set_count * FLOW_WAYS;
+}
+
+int sweeper_open(struct sweeper *sweeper, const struct loader *loader, const struct tables *tables,
+		 struct error *error)
 {
 	/* With these protocols the sockets only send: the kernel queues nothing for them. */
 	const int type = SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC;
 
 	*sweeper = (struct sweeper){
-		.control = control,
+		.tables = tables,
 		.set_count = 2 * loader->flow_sets,
 		.program = PROGRAM_FD(loader, sweep),
 		.ipv6_socket = socket(AF_INET6, type, IPPROTO_RAW), /* the host may have no IPv6 */
@@ -31,14 +40,18 @@ int sweeper_open(struct sweeper *sweeper, const struct loader *loader,
 			error, -EIO,
 			"cannot open the sockets that release timed-out callers: %m; allow AF_PACKET and raw sockets");
 	sweeper->due = loader_map(MAP_FD(loader, due), sweeper->set_count, sizeof(struct due));
-	return sweeper->due ? 0 : error_set(error, -EIO, "cannot map shunt_due: %m");
+	sweeper->flows =
+		loader_map(MAP_FD(loader, flows), flow_count(sweeper), sizeof(struct flow));
+	return sweeper->due && sweeper->flows ? 0
+					      : error_set(error, -EIO, "cannot map the flows: %m");
 }
 
 void sweeper_close(struct sweeper *sweeper)
 {
-	if (!sweeper->control)
+	if (!sweeper->tables)
 		return;
 	loader_unmap(sweeper->due, sweeper->set_count, sizeof(struct due));
+	loader_unmap(sweeper->flows, flow_count(sweeper), sizeof(struct flow));
 	cleanup_close(&sweeper->packet_socket);
 	cleanup_close(&sweeper->ipv4_socket);
 	cleanup_close(&sweeper->ipv6_socket);
@@ -53,7 +66,7 @@ static bool is_ipv4(const uint8_t *packet)
 static void send_frame(const struct sweeper *sweeper, uint32_t device, const uint8_t *frame,
 		       size_t size)
 {
-	const struct control *control = sweeper->control;
+	const struct control *control = sweeper->tables->control;
 	struct sockaddr_ll to = {.sll_family = AF_PACKET, .sll_ifindex = device};
 
 	if (control->headerless[device % sizeof(control->headerless)])
@@ -119,11 +132,36 @@ static uint32_t sweep_set(const struct sweeper *sweeper, uint32_t set, uint64_t 
 	return swept;
 }
 
+/* The flow is read without its lock, and so may be taken for another: a sweep decides afresh. */
+static bool is_to_be_cut(const struct sweeper *sweeper, const struct flow *flow)
+{
+	const struct endpoint *endpoint =
+		&sweeper->tables->endpoints[flow->endpoint_id % MAX_ENDPOINTS];
+	enum breaker_state state = gate_state(endpoint->gate);
+
+	return sweeper->cutting[flow->circuit_id % MAX_CIRCUITS] && flow->phase == PHASE_OPEN &&
+	       !flow->prompts && (state == STATE_OPEN || state == STATE_FORCED_OPEN);
+}
+
+static void hasten_cuts(struct sweeper *sweeper, uint64_t now_ns)
+{
+	for (size_t id = 0; id < flow_count(sweeper); id++) {
+		__u64 *at_ns = &sweeper->due[id / FLOW_WAYS].at_ns[id % FLOW_WAYS];
+
+		if (LOAD(*at_ns) && is_to_be_cut(sweeper, &sweeper->flows[id]))
+			STORE(*at_ns, now_ns);
+	}
+	memset(sweeper->cutting, 0, sizeof(sweeper->cutting));
+	sweeper->has_cuts = false;
+}
+
 uint64_t sweeper_run(struct sweeper *sweeper, uint64_t now_ns)
 {
 	uint64_t earliest = UINT64_MAX - 1;
 	uint32_t swept = 0;
 
+	if (sweeper->has_cuts)
+		hasten_cuts(sweeper, now_ns);
 	for (uint32_t i = 0; i < sweeper->set_count; i++) {
 		uint32_t set = sweeper->next_set;
 		uint64_t before = just_before_earliest(&sweeper->due[set]);
