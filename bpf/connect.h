@@ -86,7 +86,9 @@ INLINE bool flow_is_over(const struct flow *flow)
 INLINE bool syn_is_repeat(const struct scope *scope, const struct packet *packet,
 			  const struct flow *flow)
 {
-	return flow->first_seq == packet->seq && !(is_service(scope) && flow_is_over(flow));
+	return flow->first_seq == packet->seq &&
+	       !((is_service(scope) || (REPLAYING && flow->side[SERVER].heard_s)) &&
+		 flow_is_over(flow));
 }
 
 INLINE enum action refuse_syn(const struct scope *scope, struct job *job, enum reason reason)

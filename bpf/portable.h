@@ -20,6 +20,11 @@
 #define UNROLLED
 #endif
 
+/* Whether packets come from a capture, which may have missed some, or go round in a loop. */
+#ifdef __bpf__
+#define REPLAYING false
+#endif
+
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)

@@ -138,7 +138,7 @@ INLINE void tcp_acknowledge(const struct scope *scope, struct job *job, struct f
 		return;
 	if (job->sender == CALLER && receiver->heard_s) {
 		/* All that a service sends is seen, so this acknowledges nothing real. */
-		if (is_service(scope) && seq_before(receiver->next, ack))
+		if (is_service(scope) && seq_before(receiver->next, ack) && !REPLAYING)
 			return;
 		if (UNLIKELY(!(flow->flags & FLOW_REAL)) && ack == receiver->next) {
 			flow->flags |= FLOW_REAL;

@@ -11,7 +11,7 @@ TEST_PACKAGES := $(DEMO_PACKAGES) libcmocka-dev python3-pytest python3-pytest-xd
 LINT_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev clang-format-19 clang-tidy-19 shellcheck flake8 \
 	mypy
 BENCH_PACKAGES := $(DEMO_PACKAGES) wrk haproxy xdp-tools nftables iptables iperf3 \
-	python3-matplotlib redis-server
+	python3-matplotlib tcpdump time redis-server
 KERNEL_PACKAGES := $(TEST_PACKAGES) clang-16 qemu-system-x86 busybox-static kmod wireguard-tools
 
 OLDEST_CLANG := 16

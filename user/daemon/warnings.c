@@ -162,7 +162,7 @@ static void warn_of_agent(const struct agent *agent, json_t *warnings)
 		warn(warnings, "endpoints are out of date: %s", agent->pool_error.text);
 	if (agent->registry.discovery && !pools_room(agent))
 		warn(warnings,
-		     "discovery has its limit of %d upstreams, and counts further ones together as \"others\"",
+		     "discovery has its limit of %d upstreams, and does not watch further ones",
 		     DISCOVERY_MAX_ENDPOINTS);
 	else if (agent->registry.prefix_total && !pools_room(agent))
 		warn(warnings,

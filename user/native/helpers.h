@@ -61,6 +61,7 @@ INLINE struct native_map *map_opened(struct native_map *map, struct map_shape sh
 #define bpf_l4_csum_replace native_csum_replace
 #define bpf_redirect(ifindex, flags) TC_ACT_REDIRECT
 
+#define REPLAYING native_replaying
 #define PAYLOAD_HELD(skb, packet) \
 	LESSER((packet)->payload_len, \
 	       native_skb_held(skb) - LESSER(native_skb_held(skb), (packet)->payload_at))

@@ -23,6 +23,7 @@ static const struct {
 	{"spares", &shunt_spares.native},   {"events", &shunt_events.native},
 };
 
+bool native_replaying;
 static __u64 randomness;
 
 static struct job *current_job(void)
@@ -74,6 +75,7 @@ struct native_memory native_open(uint32_t flow_sets)
 	KEYED(&shunt_callers);
 	KEYED(&shunt_prefixes);
 	QUEUE(&shunt_spares, sizeof(__u32));
+	native_replaying = false;
 	randomness = 0;
 	return (struct native_memory){.tables = &shunt_tables,
 				      .calls = calls_at(0),

@@ -18,6 +18,9 @@ struct native_memory {
 	uint32_t flow_count;
 };
 
+/* See REPLAYING in portable.h. */
+extern bool native_replaying;
+
 struct native_memory native_open(uint32_t flow_sets);
 void native_close(void);
 

@@ -54,6 +54,7 @@ struct player *player_new(struct agent *agent, journal_reader *read, void *conte
 	player->now_ns = clock_now_ns();
 	player->tick_ns = player->restless_ns = AGENDA_NEVER;
 	player->shed_step_ns = evtimer_pending(agent->shed_step, NULL) ? 0 : AGENDA_NEVER;
+	native_replaying = true;
 	agent->tables->control->headerless[DEVICE] = true;
 	agent->tables->control->lease_until_ns = UINT64_MAX;
 	return player;
