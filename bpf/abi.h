@@ -356,7 +356,7 @@ struct due {
 /* The daemon test-runs shunt_sweep with SWEEP_FRAME zero bytes and the flow's number in cb[0].
  * Unless the result is SWEEP_DONE, the output is a prompt. The daemon sends it out of the
  * device whose ifindex is in cb[0], and TC egress turns it into what the two ends must hear. */
-#define SWEEP_FRAME 128
+#define SWEEP_FRAME 256
 enum sweep_result {
 	SWEEP_DONE,
 	SWEEP_SEND_FRAME, /* through a packet socket */

@@ -71,7 +71,7 @@ INLINE bool answer_http(const struct job *job, struct flow *flow, struct scan *s
 	return flow->flags & FLOW_UNREAD;
 }
 
-/* `result` is FAILURE_NONE, a failure, NO_OUTCOME or NO_ANSWER. */
+/* `result` is FAILURE_NONE, a failure or NO_ANSWER. */
 FUNCTION answer_other(struct job *job, struct flow *flow, __u32 result)
 {
 	struct scope scope;

@@ -81,7 +81,7 @@ enum flow_flag {
 	FLOW_ANSWERING = 1 << 23, /* EVENT_PROGRESS */
 	FLOW_CONNECT = 1 << 24,	  /* EVENT_CONNECT */
 	FLOW_HELLO = 1 << 25,	  /* EVENT_HELLO */
-	FLOW_PATIENT = 1 << 26,	  /* EVENT_PATIENT */
+	FLOW_PATIENT = 1 << 26,	  /* EVENT_PATIENT; on TLS, see turn_in_doubt() */
 };
 
 #define CALL_FLAGS (~0U << 16)

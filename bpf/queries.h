@@ -50,14 +50,23 @@ FUNCTION query_load(struct __sk_buff *skb, const struct packet *packet, __u32 of
 	return false;
 }
 
-/* Turns a loaded query into a REFUSED answer, with its length in front as TCP wants. */
-INLINE void query_refuse(struct text *text)
+/* Ends a loaded query at its question, and puts its length in front as TCP wants. */
+INLINE void query_frame(struct text *text)
 {
 	__u8 *message = text->bytes + 2;
 
 	text->bytes[0] = text->len >> 8;
 	text->bytes[1] = text->len;
-	message[2] = (DNS_IS_ANSWER | (message[2] << 8 & DNS_WANTS_RECURSION)) >> 8;
-	message[3] = DNS_REFUSED;
+	text->len += 2;
 	message[9] = message[11] = 0;
+}
+
+/* The same, and makes it an answer with the error `code`. */
+INLINE void query_answer(struct text *text, __u8 code)
+{
+	__u8 *message = text->bytes + 2;
+
+	query_frame(text);
+	message[2] = (DNS_IS_ANSWER | (message[2] << 8 & DNS_WANTS_RECURSION)) >> 8;
+	message[3] = code;
 }

@@ -258,6 +258,13 @@ INLINE int send_back(struct __sk_buff *skb, const struct job *job)
 	return bpf_redirect(skb->ifindex, job->egress ? BPF_F_INGRESS : 0);
 }
 
+INLINE bool may_reply_to_stranger(struct control *control)
+{
+	return !control->reply_limit.burst_ns ||
+	       bucket_take(&control->reply_bucket, &control->reply_limit, 1,
+			   clock_coarse_ns(control));
+}
+
 /* Carries out an action that sends something, and returns the hook's verdict. */
 FUNCTION reply(struct __sk_buff *skb, const struct job *shared, enum action action)
 {
@@ -269,9 +276,7 @@ FUNCTION reply(struct __sk_buff *skb, const struct job *shared, enum action acti
 	if (!shared || !control)
 		return TC_ACT_SHOT;
 	copy = *shared; /* the clone below passes the hooks, and so uses this CPU's job */
-	if (!job->caller_is_real && control->reply_limit.burst_ns &&
-	    !bucket_take(&control->reply_bucket, &control->reply_limit, 1,
-			 clock_coarse_ns(control)))
+	if (!job->caller_is_real && !may_reply_to_stranger(control))
 		return TC_ACT_SHOT;
 	if (action == ACTION_UNREACHABLE)
 		return write_unreachable(skb, &job->packet) ? TC_ACT_SHOT : send_back(skb, job);

@@ -253,8 +253,9 @@ INLINE void request_commit(struct __sk_buff *skb, const struct scope *scope, con
 
 	flow->flags |= (scan_saw(scan, EVENT_CONNECT) ? FLOW_CONNECT : 0) |
 		       (scan_saw(scan, EVENT_HELLO) ? FLOW_HELLO : 0) |
-		       (scan_saw(scan, EVENT_PING) ? FLOW_PINGED : 0) |
 		       (scan_saw(scan, EVENT_PATIENT) ? FLOW_PATIENT : 0);
+	if (scan_saw(scan, EVENT_PING))
+		turn_ping(flow);
 	if (scan_saw(scan, EVENT_TLS))
 		reader_restart(answering, answering->at, READER_FRESH);
 	if (scan->protocol == PROTOCOL_DNS && scan->requests) {
@@ -263,6 +264,13 @@ INLINE void request_commit(struct __sk_buff *skb, const struct scope *scope, con
 		if (query_load(skb, &job->packet, 2, text) && text)
 			flow->token = text->question;
 	}
+}
+
+/* Pings and window updates are no part of a request, so they do not restart its wait. */
+INLINE bool scan_is_chatter(const struct scan *scan)
+{
+	return !scan_saw(scan, EVENT_REQUEST) && !(scan->reader.flags & READER_FRESH) &&
+	       scan->end - scan->seq <= tls_ping_size(TLS_VERSION_12);
 }
 
 FUNCTION request_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
@@ -285,6 +293,8 @@ FUNCTION request_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
 			return ACTION_DROP;
 		goto passed;
 	}
+	if (UNLIKELY(turn_in_doubt(flow)))
+		turn_resolve(job, flow);
 	scan = scan_begin(skb, packet, flow, CALLER);
 	if (!scan || !request_scan(skb, scan, flow, scope.endpoint->protocol))
 		goto passed;
@@ -309,6 +319,8 @@ FUNCTION request_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
 	request_commit(skb, &scope, job, flow, scan);
 	if (UNLIKELY(scan_saw(scan, EVENT_TUNNEL)))
 		flow_becomes_tunnel(flow, job->flow_id, scope.now_ns);
+	if (UNLIKELY(protocol_takes_turns(flow->protocol)) && scan_is_chatter(scan))
+		return ACTION_PASS;
 passed:
 	/* The wait for an answer starts at the last byte of the first request in line. */
 	if (flow->pending && (!waiting || flow->pending == 1) &&

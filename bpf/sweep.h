@@ -5,6 +5,7 @@
 #pragma once
 
 #include "reply.h"
+#include "turns.h"
 #include "udp.h"
 
 /* A shorter connect-timeout cannot wait for a second SYN as evidence. */
@@ -139,6 +140,11 @@ FUNCTION visit_call(struct flow *flow, __u64 now_ns)
 	/* The caller has yet to get the SYN-ACK. */
 	if (flow->flags & FLOW_OPENING && !(flow->flags & FLOW_REAL) && flow->side[SERVER].heard_s)
 		return false;
+	if (turn_in_doubt(flow) && waited_ns >= SETTLE_NS) {
+		call_end(flow, NO_OUTCOME);
+		flow->flags |= FLOW_REUSED;
+		return false;
+	}
 	if (!flow_awaits_answer(&scope, flow)) {
 		if ((!flow->pending || !(flow->flags & FLOW_PROVEN)) &&
 		    waited_ns >= SETTLE_NS - 8 * scope.control->tick_ns)
@@ -159,15 +165,20 @@ FUNCTION visit_call(struct flow *flow, __u64 now_ns)
 	       (result == FAILURE_TIMEOUT || result == FAILURE_HELLO_TIMEOUT);
 }
 
-INLINE void visit_query(const struct scope *scope, struct flow *flow, __u32 flow_id)
+INLINE enum visit visit_query(const struct scope *scope, struct flow *flow, __u32 flow_id)
 {
 	__u64 allowed_ns = call_allowance_ns(scope->rules, flow) ?: DATAGRAM_WAIT_NS;
+	bool timed_out = visit_call(flow, scope->now_ns);
 
-	visit_call(flow, scope->now_ns);
-	if (call_waited_ns(flow, scope->now_ns) < allowed_ns)
+	if (call_waited_ns(flow, scope->now_ns) < allowed_ns) {
 		flow_schedule(flow, flow_id, scope->now_ns);
-	else
-		flow_retire(flow, flow_id, NO_OUTCOME, scope->now_ns);
+		return VISIT_QUIET;
+	}
+	flow_retire(flow, flow_id, NO_OUTCOME, scope->now_ns + SECOND_NS);
+	return timed_out && flow->link.ifindex &&
+			       (flow->flags & FLOW_REAL || may_reply_to_stranger(scope->control))
+		       ? VISIT_PROMPT
+		       : VISIT_QUIET;
 }
 
 /* Whether `cut: all` ends the connection now. HTTP, Redis and DNS are refused in words instead. */
@@ -264,8 +275,7 @@ FUNCTION visit(struct flow *flow, __u32 flow_id)
 	case PHASE_OPEN:
 		return visit_open(&scope, flow, flow_id);
 	case PHASE_QUERY:
-		visit_query(&scope, flow, flow_id);
-		return VISIT_QUIET;
+		return visit_query(&scope, flow, flow_id);
 	case PHASE_DATAGRAMS:
 		udp_sweep(&scope, flow, flow_id);
 		return VISIT_QUIET;
@@ -274,8 +284,8 @@ FUNCTION visit(struct flow *flow, __u32 flow_id)
 	}
 }
 
-/* Makes the blank frame the flow's prompt: see looks_like_prompt(). */
-FUNCTION write_prompt(struct __sk_buff *skb, const struct flow *flow)
+/* Makes the blank frame the flow's prompt: see looks_like_prompt() and question_prompt(). */
+FUNCTION write_prompt(struct __sk_buff *skb, const struct flow *flow, struct text *text)
 {
 	struct job job = {0};
 	const struct side *sender;
@@ -291,7 +301,7 @@ FUNCTION write_prompt(struct __sk_buff *skb, const struct flow *flow)
 	job.packet.ip_at = flow->link.header_len;
 	job.packet.transport_at = job.packet.ip_at + ip_header_len(&job.packet);
 	if (write_segment(skb, &job, flow->link.sender == CALLER ? SERVER : CALLER, SCRATCH_PROMPT,
-			  NULL))
+			  text))
 		return SWEEP_DONE;
 	skb->cb[0] = flow->link.ifindex;
 	return flow->link.ifindex == LOOPBACK_IFINDEX ? SWEEP_SEND_IP : SWEEP_SEND_FRAME;
@@ -305,9 +315,16 @@ INLINE enum sweep_result sweep(struct __sk_buff *skb, __u32 flow_id)
 	if (!flow || !flow_lock(flow))
 		return SWEEP_DONE;
 	if (visit(flow, flow_id) == VISIT_PROMPT) {
-		flow->flags |= FLOW_PROMPTED;
-		result = write_prompt(skb, flow);
+		struct text *text =
+			flow->phase == PHASE_QUERY ? question_prompt(flow, flow_id) : NULL;
+
+		if (text || flow->phase != PHASE_QUERY) {
+			flow->flags |= FLOW_PROMPTED;
+			result = write_prompt(skb, flow, text);
+		}
 	}
+	if (flow->phase == PHASE_QUERY && !(flow->flags & FLOW_PINNED))
+		question_forget(flow, flow_id);
 	flow_unlock(flow);
 	return result;
 }

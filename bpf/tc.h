@@ -107,6 +107,9 @@ INLINE enum action judge_packet(struct __sk_buff *skb, const struct scope *scope
 	call_for_packet(&job->call, packet, wire_segments(skb, packet));
 	if (udp && may_be_dns(scope) && may_be_query(skb, packet))
 		udp_recognise(skb, job);
+	if (packet->tuple.is_query && scope->rules->timeout_ns && job->egress &&
+	    query_is_prompt(job))
+		return ACTION_REFUSE_QUERY;
 	if (packet->tuple.is_query)
 		job->call.stages |= STAGE_INFLIGHT | STAGE_SHED;
 	reason = admit(job, MAY_REFUSE);
@@ -140,7 +143,7 @@ INLINE enum action follow_datagram(struct __sk_buff *skb, const struct scope *sc
 	if (caller_is_outside(scope, job->call.classes))
 		return ACTION_PASS;
 	if (flow_open(job) != FLOW_BUSY)
-		return udp_sent(job);
+		return udp_sent(skb, job);
 	slots_return(scope->circuit, scope->endpoint, job->call.slots, NO_CLIENT,
 		     job->call.generation);
 	return ACTION_PASS;

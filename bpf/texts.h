@@ -26,8 +26,7 @@ FUNCTION text_write(struct __sk_buff *skb, const struct job *job, struct text *t
 		if (!query_load(skb, &job->packet,
 				job->packet.tuple.transport == IPPROTO_TCP ? 2 : 0, text))
 			return false;
-		query_refuse(text);
-		text->len += 2;
+		query_answer(text, job->reason == REASON_TIMEOUT ? DNS_SERVFAIL : DNS_REFUSED);
 		return true;
 	}
 	reason = job->reason;

@@ -53,9 +53,18 @@ INLINE bool is_ticket(struct lessons *lessons, struct flow *flow, __u32 size, bo
 	return false;
 }
 
+/* A closing record, a ping, or gRPC's window update and ping: or else a very short answer. Such a
+ * record leaves the turn in doubt, with no deadline, until the caller shows which it was. */
+INLINE bool may_be_control(__u32 size, __u8 caller_flags)
+{
+	return size == TLS_13_ALERT_SIZE || size == tls_ping_size(caller_flags) ||
+	       (caller_flags & TLS_LIKE_HTTP2 &&
+		size == tls_ping_size(caller_flags) + HTTP2_UPDATE_LEN);
+}
+
 #define NO_ANSWER (NO_OUTCOME - 1)
 
-/* What a record does to the call: FAILURE_NONE, NO_OUTCOME or NO_ANSWER. */
+/* What a record does to the call: FAILURE_NONE or NO_ANSWER. */
 FUNCTION turn_record(const struct job *job, struct flow *flow, __u64 header)
 {
 	__u32 size = tls_size(header);
@@ -82,9 +91,38 @@ FUNCTION turn_record(const struct job *job, struct flow *flow, __u64 header)
 	}
 	if (!asked)
 		return NO_ANSWER;
-	/* A closing record, a ping, or a very short answer: there is no telling. */
-	return size == TLS_13_ALERT_SIZE || size == tls_ping_size(caller_flags) ? NO_OUTCOME
-										: FAILURE_NONE;
+	if (!may_be_control(size, caller_flags))
+		return FAILURE_NONE;
+	flow->flags |= FLOW_PATIENT;
+	flow_release(flow, SLOT_INFLIGHT);
+	return NO_ANSWER;
+}
+
+INLINE bool turn_in_doubt(const struct flow *flow)
+{
+	return flow->protocol == PROTOCOL_TLS && flow->flags & FLOW_PATIENT;
+}
+
+/* The caller speaks next. It acknowledges a ping, and asks again only after an answer. */
+FUNCTION turn_resolve(const struct job *job, struct flow *flow)
+{
+	struct scope scope;
+
+	if (!job || !flow || !scope_open(&scope, job->endpoint_id) ||
+	    job->packet.payload_len <= tls_ping_size(flow->side[CALLER].reader.flags))
+		return 0;
+	call_end(flow, FAILURE_NONE);
+	flow->flags |= FLOW_REUSED;
+	return flow_schedule(flow, job->flow_id, scope.now_ns);
+}
+
+/* The caller has sent a ping, or has acknowledged one: then its request is still unanswered. */
+INLINE void turn_ping(struct flow *flow)
+{
+	if (turn_in_doubt(flow))
+		flow->flags &= ~FLOW_PATIENT;
+	else
+		flow->flags |= FLOW_PINGED;
 }
 
 /* The server has answered the ClientHello. Where turns are seen, the call goes on: the handshake

@@ -2,8 +2,7 @@
  * A DNS query is a request too, with a deadline and an error code. */
 #pragma once
 
-#include "call.h"
-#include "queries.h"
+#include "overdue.h"
 
 /* How long after the last datagram a reply or an error is still believed. */
 #define DATAGRAM_WAIT_NS (5 * SECOND_NS)
@@ -52,7 +51,8 @@ FUNCTION udp_recognise(struct __sk_buff *skb, struct job *job)
 }
 
 /* A query is a request with a flow to itself. Sent again, it is the same call. */
-INLINE void query_sent(const struct scope *scope, const struct job *job, struct flow *flow)
+INLINE void query_sent(struct __sk_buff *skb, const struct scope *scope, const struct job *job,
+		       struct flow *flow)
 {
 	if (flow->pending) {
 		slots_return(scope->circuit, scope->endpoint, job->call.slots, NO_CLIENT,
@@ -67,10 +67,12 @@ INLINE void query_sent(const struct scope *scope, const struct job *job, struct 
 	flow->token = job->question;
 	flow->started_ns = clock_fine_ns(scope->control);
 	flow_schedule(flow, job->flow_id, flow->started_ns);
+	if (scope->rules->timeout_ns)
+		question_keep(skb, job, flow);
 }
 
 /* Remembers an admitted datagram in the job's flow, which is locked if there is one. */
-FUNCTION udp_sent(struct job *job)
+FUNCTION udp_sent(struct __sk_buff *skb, struct job *job)
 {
 	struct scope scope;
 	struct flow *flow;
@@ -86,7 +88,7 @@ FUNCTION udp_sent(struct job *job)
 		return ACTION_PASS;
 	}
 	if (job->packet.tuple.is_query) {
-		query_sent(&scope, job, flow);
+		query_sent(skb, &scope, job, flow);
 		return ACTION_PASS;
 	}
 	if (flow->generation != job->call.generation ||
@@ -125,6 +127,7 @@ FUNCTION udp_answered(struct __sk_buff *skb, struct job *job, bool unreachable)
 		call_count(flow, failure ?: dns_failure(flags), !unreachable);
 		call_clear(flow);
 		flow_unpin(flow, job->flow_id, 0);
+		question_forget(flow, job->flow_id);
 		return ACTION_PASS;
 	}
 	job->packet.tuple.is_query = false;

@@ -59,8 +59,10 @@ INLINE bool mysql_recognise(struct sample sample)
 INLINE __u32 mysql_failure(__u16 error)
 {
 	switch (error) {
+	case 3:	   /* EE_WRITE: the same as 1026 */
 	case 5:	   /* EE_OUTOFMEMORY */
 	case 1021: /* ER_DISK_FULL */
+	case 1026: /* ER_ERROR_ON_WRITE: how a full disk fails a temporary file */
 	case 1037: /* ER_OUTOFMEMORY */
 	case 1040: /* ER_CON_COUNT_ERROR */
 	case 1041: /* ER_OUT_OF_RESOURCES */
@@ -107,6 +109,12 @@ INLINE enum event mysql_answer(struct reader *reader, __u64 word, __u32 len)
 
 	if (logging_in || error == MYSQL_PROGRESS) {
 		reader_jump(reader, mysql_len(reader->number), READER_IDLE);
+		return EVENT_NONE;
+	}
+	/* A command sent early restarts the reader inside the answer before its own. */
+	if (mysql_number(reader->number) != 1 && (__u8)word != MYSQL_ERROR &&
+	    (__u8)word != MYSQL_OK) {
+		reader->state = READER_LOST;
 		return EVENT_NONE;
 	}
 	reader->state = READER_PAUSED;

@@ -24,6 +24,7 @@ enum postgres_state {
 enum postgres_flag {
 	POSTGRES_ASKING = 1 << 0,  /* a request has begun and not ended */
 	POSTGRES_ERRORED = 1 << 1, /* the next ReadyForQuery belongs to an error */
+	POSTGRES_FATAL = 1 << 2,   /* the error being read ends the session */
 };
 
 INLINE bool postgres_recognise(struct sample sample)
@@ -41,15 +42,27 @@ INLINE bool postgres_recognise(struct sample sample)
 	return (type == 'P' || type == 'B') && big32(word, 1) - 8 < sample.len - 8;
 }
 
-/* `code` is a SQLSTATE in base 36. */
-INLINE __u32 postgres_failure(__u32 code)
-{
-	const __u32 class = code / (36 * 36 * 36);
-	const __u32 admin_shutdown = (((5 * 36 + 7) * 36 + 'P' - 'A' + 10) * 36 + 0) * 36 + 1;
+#define SQLSTATE_DIGIT(character) ((character) <= '9' ? (character) - '0' : (character) - 'A' + 10)
+#define SQLSTATE(text) \
+	((((SQLSTATE_DIGIT((text)[0]) * 36U + SQLSTATE_DIGIT((text)[1])) * 36 + \
+	   SQLSTATE_DIGIT((text)[2])) * \
+		  36 + \
+	  SQLSTATE_DIGIT((text)[3])) * \
+		 36 + \
+	 SQLSTATE_DIGIT((text)[4]))
 
+/* `code` is a SQLSTATE in base 36. */
+INLINE __u32 postgres_failure(__u32 code, bool fatal)
+{
+	const __u32 class = code - code % SQLSTATE("01000");
+
+	/* A query with too few parameters is a "protocol violation". So, but fatally, is nearly
+	 * every error of PgBouncer's. */
+	if (code == SQLSTATE("08P01") && !fatal)
+		return FAILURE_NONE;
 	/* Connection exception, insufficient resources, system error; 57P01 to 57P03. */
-	if (class == 0 * 36 + 8 || class == 5 * 36 + 3 || class == 5 * 36 + 8 ||
-	    code - admin_shutdown < 3)
+	if (class == SQLSTATE("08000") || class == SQLSTATE("53000") ||
+	    class == SQLSTATE("58000") || code - SQLSTATE("57P01") < 3)
 		return FAILURE_SQLSTATE | code;
 	return FAILURE_NONE;
 }
@@ -119,6 +132,7 @@ INLINE enum event postgres_message(struct reader *reader)
 INLINE enum event postgres_error(struct reader *reader, const __u8 *bytes, __u32 len)
 {
 	__u32 code = reader->number, end = reader->number >> 32;
+	bool fatal = reader->flags & POSTGRES_FATAL;
 	__u8 byte = bytes[0];
 
 	if (reader->state == POSTGRES_TEXT) {
@@ -128,16 +142,19 @@ INLINE enum event postgres_error(struct reader *reader, const __u8 *bytes, __u32
 	}
 	reader->at++;
 	if (reader->state == POSTGRES_FIELD) {
+		/* S is the severity, which may be translated, and V the same in English. */
+		if ((byte == 'S' || byte == 'V') && len > 1 && bytes[1] == 'F')
+			reader->flags |= POSTGRES_FATAL;
 		reader->state = byte == 'C' ? POSTGRES_CODE : byte ? POSTGRES_TEXT : READER_LOST;
 		return EVENT_NONE;
 	}
-	code = code * 36 + (__u8)(byte <= '9' ? byte - '0' : byte - 'A' + 10) % 36U;
+	code = code * 36 + (__u8)SQLSTATE_DIGIT(byte) % 36U;
 	reader->number = (__u64)end << 32 | code;
 	if (++reader->matched < 5)
 		return EVENT_NONE;
 	reader_jump(reader, end - reader->at, READER_IDLE);
 	reader->flags = POSTGRES_ERRORED;
-	return EVENT_ANSWER | postgres_failure(code);
+	return EVENT_ANSWER | postgres_failure(code, fatal);
 }
 
 INLINE enum event postgres_step(struct reader *reader, const __u8 *bytes, __u32 len, bool answer)

@@ -8,7 +8,10 @@
 #define TLS_MAX_RECORD (TLS_HEADER_LEN + 16384 + 2048)
 #define TLS_13_OVERHEAD 22
 #define TLS_12_OVERHEAD 29
-#define HTTP2_PING_LEN 17 /* and no frame that is not a request is longer, as a rule */
+#define HTTP2_PING_LEN 17   /* and no frame that is not a request is longer, as a rule */
+#define HTTP2_ACK_LEN 9	    /* of SETTINGS */
+#define HTTP2_UPDATE_LEN 13 /* WINDOW_UPDATE, and RST_STREAM too */
+#define HTTP2_MAX_UPDATES 4 /* in one record */
 #define TLS_12_MAX_FINISHED 105
 
 enum tls_type {
@@ -28,6 +31,7 @@ enum tls_flag {
 	TLS_GREETED = 1 << 2,
 	TLS_CIPHER_CHANGED = 1 << 3,
 	TLS_VERSION_12 = 1 << 4,
+	TLS_LIKE_HTTP2 = 1 << 5, /* the caller has sent what may be a control frame */
 };
 
 INLINE __u8 tls_type(__u64 header)
@@ -80,6 +84,21 @@ INLINE enum event tls_handshake(struct reader *reader, __u8 type, __u32 size)
 	return EVENT_NONE;
 }
 
+/* An HTTP/2 caller that reads a long answer sends window updates, which nothing answers. */
+INLINE enum event tls_data(struct reader *reader, __u32 size)
+{
+	__u32 len = size + HTTP2_PING_LEN - tls_ping_size(reader->flags);
+
+	if (len == HTTP2_ACK_LEN || len == HTTP2_UPDATE_LEN)
+		reader->flags |= TLS_LIKE_HTTP2;
+	if (size <= tls_ping_size(reader->flags))
+		return len == HTTP2_PING_LEN ? EVENT_PING : EVENT_NONE;
+	if (reader->flags & TLS_LIKE_HTTP2 && len <= HTTP2_MAX_UPDATES * HTTP2_UPDATE_LEN &&
+	    (len % HTTP2_UPDATE_LEN == 0 || len == HTTP2_ACK_LEN + HTTP2_UPDATE_LEN))
+		return EVENT_NONE;
+	return EVENT_REQUEST;
+}
+
 INLINE enum event tls_step(struct reader *reader, const __u8 *bytes, __u32 len, bool answer)
 {
 	__u32 size;
@@ -97,7 +116,5 @@ INLINE enum event tls_step(struct reader *reader, const __u8 *bytes, __u32 len, 
 		return EVENT_RECORD;
 	if (reader->flags & READER_FRESH)
 		return tls_handshake(reader, tls_type(reader->number), size);
-	if (tls_type(reader->number) != TLS_DATA || size < tls_ping_size(reader->flags))
-		return EVENT_NONE;
-	return size == tls_ping_size(reader->flags) ? EVENT_PING : EVENT_REQUEST;
+	return tls_type(reader->number) == TLS_DATA ? tls_data(reader, size) : EVENT_NONE;
 }

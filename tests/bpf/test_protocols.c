@@ -61,6 +61,10 @@ static const struct conversation {
 	  S(PG_ERROR("58030") PG_READY), C("P\0\0\0\5\0B\0\0\0\5\0"), C("E\0\0\0\5\0S\0\0\0\4"),
 	  S("1\0\0\0\4" PG_ERROR("57P01"))}},
 
+	{"only a fatal protocol violation is the server's", PROTOCOL_POSTGRES, 2, 1,
+	 {PG_LOGIN, PG_QUERY, S(PG_ERROR("08P01") PG_READY), PG_QUERY,
+	  S("E\0\0\0\x18SFATAL\0C08P01\0Mabc\0\0")}},
+
 	{"MySQL is full", PROTOCOL_MYSQL, 0, 1, {S("\5\0\0\0\xff\x10\x04To")}},
 	{"a bad MySQL password", PROTOCOL_MYSQL, 1, 0,
 	 {MY_GREETING, C("\x08\0\0\1\0\2\0\0\0\0\0\0"), S("\2\0\0\2\xfe\0"), C("\1\0\0\3a"),
@@ -233,6 +237,22 @@ static void an_unanswered_query_fails_once_however_often_it_is_sent(void **state
 	assert_outcomes(0, 2);
 }
 
+static void a_query_that_times_out_gets_servfail(void **state UNUSED)
+{
+	struct message message;
+
+	upstream("udp timeout=1s");
+	ask(1, 'a', 0);
+	message = query(0x4242, 'z');
+	assert_int_equal(deliver(&message), PASSED);
+	advance(5 * SECONDS);
+	assert_outcomes(1, 1);
+	assert_int_equal(rig.prompts, 1);
+	assert_int_equal(admitted(), 2);
+	assert_memory_equal(rig.reply.payload, "BB\x81\2\0\1\0\0\0\0\0\0\1z\0\0\1\0\1", 19);
+	assert_int_equal(deliver(&message), PASSED);
+}
+
 static void a_refused_query_over_tcp_gets_its_error(void **state UNUSED)
 {
 	struct talk talk;
@@ -299,6 +319,34 @@ static void session_tickets_and_pings_answer_no_request(void **state UNUSED)
 	assert_int_equal(rig.prompts, 1);
 }
 
+static void the_caller_shows_whether_a_short_record_was_a_ping_or_an_answer(void **state UNUSED)
+{
+	upstream("timeout=1s");
+	TLS_13(100, -287, -287, -400, 100, -39, 100, -24, 100, -39);
+	advance(5 * SECONDS);
+	assert_outcomes(3, 0);
+	TLS_13(100, -287, -287, -39, 39);
+	TLS_13(100, 31, -287, -287, -52, 39);
+	advance(1 * SECONDS);
+	assert_outcomes(3, 2);
+}
+
+static void http2_control_frames_neither_ask_nor_put_off_a_deadline(void **state UNUSED)
+{
+	struct talk talk;
+
+	upstream("timeout=1s");
+	talk = TLS_13(100, -287, -287, -400, 31, 22 + 26);
+	advance(5 * SECONDS);
+	assert_outcomes(1, 0);
+	record(&talk, CALLER, 23, 100);
+	advance(600 * MS);
+	record(&talk, CALLER, 23, 39);
+	record(&talk, SERVER, 23, 39);
+	advance(400 * MS);
+	assert_outcomes(1, 1);
+}
+
 static void an_idle_or_closing_tls_connection_never_fails(void **state UNUSED)
 {
 	upstream("timeout=1s");
@@ -356,6 +404,9 @@ int main(void)
 		cmocka_unit_test(a_mysql_server_that_never_greets_times_out),
 		cmocka_unit_test(only_different_questions_trip_a_resolver),
 		cmocka_unit_test(an_unanswered_query_fails_once_however_often_it_is_sent),
+		cmocka_unit_test(a_query_that_times_out_gets_servfail),
+		cmocka_unit_test(the_caller_shows_whether_a_short_record_was_a_ping_or_an_answer),
+		cmocka_unit_test(http2_control_frames_neither_ask_nor_put_off_a_deadline),
 		cmocka_unit_test(a_refused_query_over_tcp_gets_its_error),
 		cmocka_unit_test(without_turns_only_the_tls_handshake_counts),
 		cmocka_unit_test(session_tickets_and_pings_answer_no_request),
