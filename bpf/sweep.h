@@ -117,7 +117,8 @@ INLINE __u32 result_of_silence(const struct scope *scope, const struct flow *flo
 		return FAILURE_HELLO_TIMEOUT;
 	if (flow->protocol != PROTOCOL_DNS)
 		return FAILURE_TIMEOUT;
-	if (!(flow->flags & FLOW_REAL) && scope->endpoint->protocol != PROTOCOL_DNS)
+	if (!(flow->flags & FLOW_REAL) && !is_service(scope) &&
+	    scope->endpoint->protocol != PROTOCOL_DNS)
 		return NO_OUTCOME;
 	return scope->rules->timeout_ns ? FAILURE_TIMEOUT : FAILURE_DNS_UNANSWERED;
 }
