@@ -7,6 +7,7 @@ import pytest
 from clients import CLOSED, REFUSED, RESET, SILENCE, Connection, call, exchange, outcome, request
 from counters import refusals
 from lab import wait_for
+from layouts import count_arrivals
 from packets import ACK, RST, SYN, Segment, Wire
 from servers import UdpServer, reply, reply_when
 
@@ -61,6 +62,7 @@ def test_the_rest_of_a_refused_request_is_held_back_after_a_reset(layout, server
     connection = Connection(layout.caller, server.address)
     assert connection.get().status == 200
     agent.run("trip it")
+    segments = count_arrivals(layout.server_host, "tcp flags & psh == psh")
     upload = request("/", "POST", request("/smuggled"))
     connection.send(upload.removesuffix(request("/smuggled")))
     assert connection.read().status == 503
@@ -70,6 +72,7 @@ def test_the_rest_of_a_refused_request_is_held_back_after_a_reset(layout, server
 
     assert call(layout.caller, server.address) == 200
     assert server.received == request() * 2
+    assert segments() == 1  # the rest did not even reach the server's host
 
 
 @pytest.mark.parametrize("offloads", [True, False], ids=["offloads", "no-offloads"])
