@@ -6,10 +6,10 @@ import pytest
 from clients import REFUSED, Connection, call, calls, connect, request
 from counters import counts, refusals
 from hooks import SHUNT_ALL, pins, programs
-from lab import IPV6, wait_for
+from lab import IPV6, Address, wait_for
 from operations import as_nobody, config_file, events, run_as_nobody
-from packets import ACK, PSH, SYN, Segment, Wire
-from servers import hang, reply
+from packets import ACK, PSH, SYN, Segment, Wire, udp_fragments
+from servers import UdpServer, hang, reply
 
 MARK = "\x1b[2J\"}planted"
 
@@ -26,7 +26,8 @@ def test_a_local_user_can_run_no_command_and_learns_nothing(lab, net, agent, ups
 
     for command in ["add upstream b 192.0.2.9:1", "set api --mode observe", "remove api",
                     "trip api --for 10ms", "bypass api", "bypass --all", "reset api", "reload",
-                    "detach", "run", "status", "config", "events", f"why {upstream.target}"]:
+                    "report api failed", "detach", "run", "status", "config", "events",
+                    f"why {upstream.target}"]:
         result = run_as_nobody(agent, command)
         assert result.returncode == 1, command
         assert "root" in result.stderr or "sudo" in result.stderr, command
@@ -89,6 +90,16 @@ def test_mangled_packets_fail_no_call_and_take_no_slot(net, agent, service, fami
 
     assert connection.get().status == call(net.remote, service.address) == 200
     assert counts(agent, "web")[1:] == (2, 0)
+
+
+def test_a_forged_exempt_source_is_believed(net, agent, serve):
+    udp, wire = serve(net.local, UdpServer), Wire(net)
+    agent.start(f"--service dns={udp.target} --exempt 203.0.113.1").run("trip dns")
+
+    for source in "203.0.113.2", "203.0.113.1":
+        wire.send(*udp_fragments(Address(source, 9), udp.address, source.encode(), 1))
+
+    assert wait_for(lambda: udp.datagrams, "a datagram") == [b"203.0.113.1"]
 
 
 def test_connections_to_a_service_take_no_room_from_upstreams(net, agent, service, upstream):
