@@ -60,6 +60,13 @@ groups:
         annotations:
           summary: "Connections of {{ $labels.circuit }} pass unwatched; raise max-flows"
 
+      - alert: ShuntFleetUnreachable
+        expr: shunt_fleet_connected == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use the fleet's server, so its shares are frozen"
+
       - alert: ShuntNeedsAttention
         expr: shunt_warnings + shunt_drift > 0
         for: 1h

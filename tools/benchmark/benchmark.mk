@@ -16,7 +16,10 @@ bench-docs: ## write the last results into docs/performance.md and its charts
 bench-tools: $(BENCH_TOOLS) $(BENCH_BPF:%.c=$(BUILD)/%.o)
 
 $(BENCH_TOOLS): %: %.o
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lbpf -pthread
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lbpf -pthread $(LDLIBS)
+
+$(BENCH_BUILD)/members: $(BUILD)/libshunt.a
+$(BENCH_BUILD)/members: LDLIBS = $(USER_LIBS)
 
 $(BENCH_BUILD)/drive.o tidy/tools/benchmark/drive.c: $(BUILD)/drive.skel.h
 

@@ -174,13 +174,13 @@ static void write_fleet(struct evbuffer *out, const struct agent *agent)
 	json_auto_t *fleet = fleet_describe(agent, NULL);
 	json_t *shares = json_object_get(fleet, "shares");
 
-	if (!shares)
-		return;
 	write_header(out, "shunt_fleet_connected", "gauge", "Whether the fleet's server answers.");
-	evbuffer_add_printf(out, "shunt_fleet_connected %d\n",
-			    member_is_joined(agent->fleet->member));
+	if (shares)
+		evbuffer_add_printf(out, "shunt_fleet_connected %d\n",
+				    member_is_joined(agent->fleet->member));
 	write_header(out, "shunt_fleet_hosts", "gauge", "The fleet's size, as last heard.");
-	evbuffer_add_printf(out, "shunt_fleet_hosts %u\n", agent->fleet->identity.hosts);
+	if (shares)
+		evbuffer_add_printf(out, "shunt_fleet_hosts %u\n", agent->fleet->identity.hosts);
 	write_shares(out, "shunt_fleet_share",
 		     "Calls a second of fleet-rate that this host may make.", shares, "rate");
 	write_shares(out, "shunt_fleet_demand", "Calls a second that this host asks for.", shares,

@@ -8,6 +8,8 @@
 #include "daemon/fleet.h"
 #include "datapath/pace.h"
 
+#define LARGE_MOVE (WHOLE_SHARE / 40)
+
 struct settings shares_settings(const struct agent *agent, struct live_circuit *circuit)
 {
 	struct settings settings = circuit->wanted->settings;
@@ -70,6 +72,10 @@ void shares_take(struct agent *agent, struct live_circuit *circuit, const struct
 		return;
 	if (old.lowest != lease->grant.lowest)
 		chore_request(&agent->save);
+	/* The others get what this host gives up only when it confirms, and it gets theirs in
+	 * steps. */
+	if (labs((long)old.share - (long)lease->grant.share) >= LARGE_MOVE)
+		member_hurry(agent->fleet->member, false);
 	count_charged(agent, circuit, now_ns);
 	pace_set(agent->tables, circuit->id, lease_rate(lease, &circuit->config->settings), now_ns);
 	circuit->share.mark = pace_mark(agent->tables, circuit->id, now_ns);

@@ -245,8 +245,10 @@ static int take_answer(struct member *member, const char *text, size_t length, s
 	news |= strcmp(member->identity->epoch, answer.epoch) != 0;
 	memcpy(member->identity->epoch, answer.epoch, sizeof(answer.epoch));
 	member->changes = answer.changes;
-	if (member->beat_ns >= member->leases_from_ns)
+	if (member->beat_ns >= member->leases_from_ns) {
+		news |= member->identity->hosts != answer.hosts + answer.absent;
 		member->identity->hosts = answer.hosts + answer.absent;
+	}
 	member->joined = true;
 	member->problem.text[0] = '\0';
 	if (answer.wants_report) {

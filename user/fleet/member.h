@@ -21,7 +21,8 @@ struct member_hooks {
 	__typeof__(((struct session_hooks *)0)->resolve) resolve;
 	void (*compose)(void *context, struct beat *beat);
 	void (*answered)(void *context, const struct answer *answer);
-	void (*moved)(void *context); /* the standing has changed, or an errand has ended */
+	void (*moved)(void *context); /* the standing or the identity has changed, or an errand has
+					 ended */
 };
 
 /* It outlasts a member, so that one with other settings, or after a crash, takes its place. */

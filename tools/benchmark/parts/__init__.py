@@ -4,7 +4,7 @@ from typing import Protocol
 
 from ..report import Report
 from ..samples import Effort, Samples
-from . import control, flood, http, overload, packets, replay
+from . import control, fleet, flood, http, overload, packets, replay
 
 
 class Part(Protocol):
@@ -21,5 +21,6 @@ PARTS: dict[str, Part] = {
     "http": http,
     "overload": overload,
     "control": control,
+    "fleet": fleet,
     "replay": replay,
 }
