@@ -53,7 +53,8 @@ static void store_flags(struct agent *agent, const struct live_endpoint *endpoin
 
 void breakers_cut(struct agent *agent, const struct live_circuit *circuit)
 {
-	if (circuit->config->settings.cut != CUT_ALL)
+	/* An adopted circuit has no settings until the configuration is applied. */
+	if (!circuit->config || circuit->config->settings.cut != CUT_ALL)
 		return;
 	datapath_cut(agent->datapath, circuit->id);
 	timer_set(agent->sweep, 0);
