@@ -6,15 +6,18 @@ CLANG ?= $(firstword $(shell for n in 19 18 17 16; do command -v clang-$$n || :;
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 
 LIBRARIES := libbpf libevent hiredis jansson yaml-0.1 libmnl libpcap smartcols ncursesw
+# Debian 12 has llhttp as C source, and not as a library.
+LLHTTP_SOURCE ?= /usr/share/llhttp
+LLHTTP_INCLUDE ?= /usr/share/include/llhttp
 WARNINGS := -Wall -Wextra -Werror
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DSHUNT_VERSION='"$(VERSION)"' -Iuser -Ibpf \
-	-isystem $(BUILD) $(WARNINGS) $(shell pkg-config --cflags-only-I $(LIBRARIES))
+	-isystem $(BUILD) -isystem $(LLHTTP_INCLUDE) $(WARNINGS) $(shell pkg-config --cflags-only-I $(LIBRARIES))
 USER_LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lm
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -fno-strict-aliasing $(WARNINGS) -Ibpf \
 	-I/usr/include/$(shell uname -m)-linux-gnu
 
 SOURCES := $(wildcard user/*/*.c)
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(patsubst %,$(BUILD)/llhttp/llhttp-%.o,api http llhttp)
 SKELETON := $(BUILD)/shunt.skel.h
 
 .PHONY: all clean
@@ -34,6 +37,10 @@ $(BUILD)/libshunt.a: $(OBJECTS)
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/llhttp/llhttp-%.o: $(LLHTTP_SOURCE)/%.c
+	@mkdir -p $(@D)
+	$(CC) -I$(LLHTTP_INCLUDE) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
 $(filter $(BUILD)/user/datapath/%,$(OBJECTS)): $(SKELETON)
 $(BUILD)/user/fleet/session.o: user/fleet/script.lua

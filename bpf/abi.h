@@ -50,6 +50,7 @@ enum port_use {
 	PORT_UDP = 2,
 	PORT_TCP_PREFIX = 4, /* a prefix has it; set along with the bit above */
 	PORT_UDP_PREFIX = 8,
+	PORT_RELAY = 16, /* it is in control.relay_ports; set along with PORT_TCP */
 };
 
 /* A token bucket's settings; see bucket.h. All zero is no limit. */
@@ -73,8 +74,8 @@ struct control {
 	/* Daemon. If not 0, an outgoing SYN that matches nothing gets an endpoint modelled on
 	 * the catch-all endpoint with this id - 1, while shunt_spares lasts. */
 	__u32 discovery;
-	__u32 last_serial; /* daemon: the newest serial of a circuit, endpoint or caller list */
-	__u8 pad0[8];
+	__u32 last_serial;     /* daemon: the newest serial of a circuit, endpoint or caller list */
+	__be16 relay_ports[4]; /* daemon: the last few that a relay has had, newest first */
 
 	struct limit reply_limit; /* daemon: replies to hosts that may not have asked */
 	__u64 reply_bucket;	  /* kernel */
@@ -242,7 +243,8 @@ struct endpoint {
 	__u32 called_s;	 /* when a packet last matched, in 2^30 ns, plus 1; 0 if none has */
 	__u32 stalled_s; /* the same for a request found unanswered with no deadline set */
 	__u8 protocol;	 /* what the server was last heard to speak; PROTOCOL_AUTO if unheard */
-	__u8 pad0[7];
+	bool steered;	 /* some connection to it has been steered to the relay */
+	__u8 pad0[6];
 
 	/* Kernel, on calls. The first three are tallies (gate.h). */
 	__u64 streak;		       /* failures in a row */

@@ -93,6 +93,7 @@ INLINE bool syn_is_repeat(const struct scope *scope, const struct packet *packet
 
 INLINE enum action refuse_syn(const struct scope *scope, struct job *job, enum reason reason)
 {
+	job->reason = reason;
 	return refusal_is_silent(scope, &job->packet, reason) ? ACTION_DROP : reset_sender(job);
 }
 

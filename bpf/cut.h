@@ -42,6 +42,14 @@ INLINE enum action reset_sender(struct job *job)
 	return ACTION_REPLY;
 }
 
+INLINE __u16 retry_seconds(const struct call *call)
+{
+	/* An operator's trip has no end to wait for. */
+	if (call->wait_ns > 0xffff * SECOND_NS)
+		return 60;
+	return (call->wait_ns + SECOND_NS - 1) / SECOND_NS ?: 1;
+}
+
 /* Refuses the call in the job's packet, and with it the connection. Each side's `next` must be
  * the number that the other expects. */
 FUNCTION flow_refuse(struct job *job, struct flow *flow, enum reason reason, enum farewell farewell)
@@ -56,10 +64,7 @@ FUNCTION flow_refuse(struct job *job, struct flow *flow, enum reason reason, enu
 	flow->phase = PHASE_CUT;
 	flow->farewell = scope.rules->flags & RULE_DROP ? FAREWELL_SILENCE : farewell;
 	flow->reason = reason;
-	/* An operator's trip has no end to wait for. */
-	flow->retry_s = job->call.wait_ns > 0xffff * SECOND_NS
-				? 60
-				: (job->call.wait_ns + SECOND_NS - 1) / SECOND_NS ?: 1;
+	flow->retry_s = retry_seconds(&job->call);
 	return tell_both(job, flow, packet_end(&job->packet));
 }
 

@@ -192,10 +192,27 @@ FUNCTION flow_open(struct job *job)
 	return job && scope_open(&scope, job->endpoint_id) ? flow_search(&scope, job) : FLOW_ABSENT;
 }
 
+INLINE __u32 lowest_way(const __u32 ranks[static FLOW_WAYS], __u32 *rank)
+{
+	__u32 victim = 0, lowest = ~0U;
+
+	UNROLLED
+	for (__u32 way = 0; way < FLOW_WAYS; way++) {
+		/* Arithmetic, not a branch: the verifier would follow each of 2^16 ways. */
+		__u64 lower = ((__u64)ranks[way] - lowest) >> 32;
+
+		OPAQUE(lower);
+		lowest ^= (lowest ^ ranks[way]) & lower;
+		victim ^= (victim ^ way) & lower;
+	}
+	*rank = lowest;
+	return victim;
+}
+
 /* Gives a job that has no flow a blank, locked one, unless its set is full. */
 FUNCTION flow_add(struct job *job)
 {
-	__u32 victim = 0, lowest = RANK_PINNED;
+	__u32 victim, lowest;
 	struct flow_set *set;
 	struct flow_key key;
 	struct scope scope;
@@ -207,15 +224,7 @@ FUNCTION flow_add(struct job *job)
 	set = flow_set_at(key.set);
 	if (!set)
 		return FLOW_ABSENT;
-	UNROLLED
-	for (__u32 way = 0; way < FLOW_WAYS; way++) {
-		/* Arithmetic, not a branch: the verifier would follow each of 2^16 ways. */
-		__u64 lower = ((__u64)set->ranks[way] - lowest) >> 32;
-
-		OPAQUE(lower);
-		lowest ^= (lowest ^ set->ranks[way]) & lower;
-		victim ^= (victim ^ way) & lower;
-	}
+	victim = lowest_way(set->ranks, &lowest);
 	flow = flow_at(key.set * FLOW_WAYS + victim);
 	if (lowest == RANK_PINNED || !flow || !flow_lock(flow))
 		return FLOW_ABSENT;

@@ -3,16 +3,9 @@
 
 #include "own.h"
 #include "reply.h"
+#include "steer.h"
 #include "tcp.h"
 #include "udp.h"
-
-/* A packet that crosses several hooks, and a reply, carry this in tc_index, which survives
- * forwarding and redirects. It differs between endpoints, so a packet that NAT or a tunnel turns
- * into a call to another is judged again, and between instances. */
-INLINE __u16 judged_mark(const struct control *control, __u32 endpoint_id)
-{
-	return (control->seed[1] >> 8 ^ endpoint_id) | 0x8000;
-}
 
 INLINE __u32 wire_segments(const struct __sk_buff *skb, const struct packet *packet)
 {
@@ -153,7 +146,11 @@ INLINE int run_job(struct __sk_buff *skb, struct job *job)
 {
 	enum action action = ACTION_PASS;
 	struct scope scope;
+	int verdict;
 
+	if (UNLIKELY(has_relay_port(control_at(0), &job->packet.tuple)) &&
+	    (verdict = steer_relay_packet(skb, job)) != NOT_STEERED)
+		return verdict;
 	job->endpoint_id = match_job(job);
 	if (!scope_open(&scope, job->endpoint_id) ||
 	    skb->tc_index == judged_mark(scope.control, job->endpoint_id))
@@ -163,6 +160,9 @@ INLINE int run_job(struct __sk_buff *skb, struct job *job)
 	job->caller_is_real = job->egress && !skb->ingress_ifindex;
 	if (job->sender == CALLER) {
 		note_called(&scope);
+		if (UNLIKELY(may_be_steered(&scope, &job->packet)) &&
+		    (verdict = steer_call(skb, job)) != NOT_STEERED)
+			return verdict;
 		action = judge_packet(skb, &scope, job);
 	}
 	if (action == ACTION_PASS && job->packet.tuple.transport == IPPROTO_UDP)
@@ -179,6 +179,8 @@ INLINE int run_job(struct __sk_buff *skb, struct job *job)
 		skb->tc_index = judged_mark(scope.control, job->endpoint_id);
 	if (LIKELY(action == ACTION_PASS))
 		return TC_ACT_UNSPEC;
+	if (action == ACTION_REPLY && job->caller_is_real)
+		steer_note_refusal(skb, job);
 	return action == ACTION_DROP ? TC_ACT_SHOT : reply(skb, job, action);
 }
 

@@ -1,6 +1,6 @@
 # The Debian 12 packages behind each target, and the check that the build has what it needs.
 BUILD_PACKAGES := gcc libc6-dev pkgconf clang-19 bpftool libbpf-dev libevent-dev libjansson-dev \
-	libyaml-dev libmnl-dev libsmartcols-dev libncurses-dev libhiredis-dev libpcap-dev
+	libyaml-dev libmnl-dev libsmartcols-dev libncurses-dev libhiredis-dev libpcap-dev node-llhttp
 DEMO_PACKAGES := $(BUILD_PACKAGES) python3 iproute2 ethtool nginx curl
 TEST_PACKAGES := $(DEMO_PACKAGES) libcmocka-dev python3-pytest python3-pytest-xdist python3-yaml \
 	nftables iputils-ping prometheus dnsmasq-base tmux man-db groff-base zsh bash-completion \
@@ -34,6 +34,9 @@ deps-build deps-demo deps-test deps-lint deps-bench deps-kernels:
 
 $(OBJECTS) $(BUILD)/user/main.o $(BUILD)/bpf/shunt.bpf.o: | toolchain
 
+# Missing, these would be an error that names no remedy.
+$(addprefix $(LLHTTP_SOURCE)/,api.c http.c llhttp.c): | toolchain
+
 toolchain:
 	@lacks() { echo "$$1:" '$(INSTALL_ADVICE)' >&2; exit 1; }; \
 	for tool in $(firstword $(CC)) pkg-config $(firstword $(CLANG)) $(BPFTOOL); do \
@@ -42,6 +45,7 @@ toolchain:
 	for library in $(LIBRARIES); do \
 		pkg-config --exists $$library || lacks "the library $$library is missing"; \
 	done; \
+	[ -f $(LLHTTP_SOURCE)/llhttp.c ] || lacks "llhttp's source is missing"; \
 	version=$$($(CLANG) -dumpversion); \
 	[ $${version%%.*} -ge $(OLDEST_CLANG) ] || \
 		lacks "$(CLANG) is version $$version, and the BPF programs need $(OLDEST_CLANG) or later"

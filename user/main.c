@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "core/plan.h"
+#include "relay/relay.h"
 
 enum exit_status {
 	EXIT_DONE,
@@ -25,8 +27,11 @@ int main(int argc, char **argv)
 {
 	CLEANUP(invocation_clear) struct invocation invocation = {0};
 	struct error error = {0};
-	int err = invocation_parse(argv + (argc > 0), &invocation, &error);
+	int err;
 
+	if (argc && !strcmp(argv[0], RELAY_NAME))
+		return relay_run();
+	err = invocation_parse(argv + (argc > 0), &invocation, &error);
 	if (!err)
 		err = execute(&invocation, &error);
 	/* `shunt config > file` on a full disk must not look like success. */

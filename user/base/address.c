@@ -247,3 +247,14 @@ socklen_t place_to_sockaddr(const struct place *place, struct sockaddr_storage *
 	memcpy(address, &v6, sizeof(v6));
 	return sizeof(v6);
 }
+
+struct place place_from_sockaddr(const struct sockaddr_storage *address)
+{
+	const struct sockaddr_in6 *v6 = (const void *)address;
+	const struct sockaddr_in *v4 = (const void *)address;
+
+	if (address->ss_family == AF_INET)
+		return (struct place){.ip = ip_from_bytes(AF_INET, &v4->sin_addr),
+				      .port = v4->sin_port};
+	return (struct place){.ip = ip_from_bytes(AF_INET6, &v6->sin6_addr), .port = v6->sin6_port};
+}

@@ -55,3 +55,4 @@ char *place_format_prefix(const struct place *place, uint32_t bits,
 int place_compare(const void *a, const void *b);
 /* Returns the length of the address. */
 socklen_t place_to_sockaddr(const struct place *place, struct sockaddr_storage *address);
+struct place place_from_sockaddr(const struct sockaddr_storage *address);

@@ -150,22 +150,34 @@ static void print_bulkhead(const json_t *circuit, const char *field, const char 
 		       "", field_count(circuit, field), *limit ? " of " : "", limit);
 }
 
+/* Those of an object's counts that are not 0, in brackets; and the line's end. */
+static void print_breakdown(json_t *counts, const char *besides)
+{
+	const char *name, *separator = " (";
+	json_t *count;
+
+	json_object_foreach(counts, name, count) {
+		if (json_integer_value(count) && strcmp(name, besides)) {
+			printf("%s%s %lld", separator, name, json_integer_value(count));
+			separator = ", ";
+		}
+	}
+	puts(*separator == ',' ? ")" : "");
+}
+
 static void print_totals(const json_t *circuit)
 {
-	const char *reason, *separator = " (";
-	json_t *count;
+	json_t *relay = json_object_get(circuit, "relay");
 
 	printf("calls:        %lld succeeded, %lld failed (%lld timed out), %lld slow\n",
 	       field_count(circuit, "succeeded"), field_count(circuit, "failed"),
 	       field_count(circuit, "timed_out"), field_count(circuit, "slow"));
 	printf("refused:      %lld", field_refused(circuit));
-	json_object_foreach(json_object_get(circuit, "refused"), reason, count) {
-		if (json_integer_value(count)) {
-			printf("%s%s %lld", separator, reason, json_integer_value(count));
-			separator = ", ";
-		}
+	print_breakdown(json_object_get(circuit, "refused"), "");
+	if (json_is_object(relay)) {
+		printf("relay:        %lld requests", field_count(relay, "requests"));
+		print_breakdown(relay, "requests");
 	}
-	puts(field_refused(circuit) ? ")" : "");
 	print_bulkhead(circuit, "connections", "max-connections");
 	print_bulkhead(circuit, "inflight", "max-inflight");
 	if (field_count(circuit, "shed_limit"))

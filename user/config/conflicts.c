@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "config/relay.h"
 #include "config/setting.h"
 
 /* What limit_make() takes. */
@@ -131,7 +132,8 @@ int conflicts_check(const struct circuit_config *circuit, const char **culprit, 
 			return -EINVAL;
 		}
 	}
-	return check_order(circuit, culprit, error);
+	return check_order(circuit, culprit, error)
+		       ?: relay_settings_check(circuit, culprit, error);
 }
 
 void circuit_config_warn_unmet(const struct circuit_config *circuit, enum protocol protocol,
@@ -171,6 +173,8 @@ void circuit_config_warn(const struct circuit_config *circuit, json_t *warnings)
 
 	if (breaker_key && !settings->breaker)
 		warn_idle(circuit, breaker_key, "breaker on", warnings);
+	if (relay_settings_first(circuit) && !circuit_config_is_relayed(circuit))
+		warn_idle(circuit, relay_settings_first(circuit), "mode enforce", warnings);
 	if (settings->prefer.count && !settings->target_latency_ns)
 		warn_idle(circuit, "prefer", "target-latency", warnings);
 	if (settings->proxies.count && !limits_clients(settings))

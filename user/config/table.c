@@ -1,5 +1,6 @@
 /* Every setting: its key, type, field, default, range and help. */
 #include "config/fleet.h"
+#include "config/relay.h"
 #include "config/setting.h"
 
 #define AT(field) offsetof(struct settings, field)
@@ -16,6 +17,7 @@
 #define BYTE_BURSTS "1B", "1TB"
 #define SLOTS "1", "10000000"
 #define SHARES "0.01%", "100%"
+#define RELAYED .flags = (NEEDS_HTTP | LIVE_ONLY)
 #define BURST_OF(rate) .refines = (rate), .preset_words = "a second's worth"
 
 /* clang-format off */
@@ -141,6 +143,27 @@ const struct setting circuit_table[] = {
 	{"timeout", &type_time, AT(timeout_ns), NULL, "1ms", "1d",
 	 .help = "An unanswered request fails after this long, and its caller gets a 504, a "
 		 "SERVFAIL or a reset", .flags = NEEDS_ANSWERS},
+
+	{"queue", &type_time, AT(relay.queue_ns), NULL, "1ms", "10min",
+	 .help = "How long a call waits for a place under max-inflight, first come first served",
+	 .refines = "max-inflight", RELAYED, .heading = "Through the relay, for upstreams"},
+	{"stale", &type_time, AT(relay.stale_ns), NULL, "1ms", "7d",
+	 .help = "In place of a refusal, failure or timeout, give the last good answer up to this age",
+	 RELAYED},
+	{"cache", &type_time, AT(relay.cache_ns), NULL, "1ms", "7d",
+	 .help = "Give an answer this fresh without a call", RELAYED},
+	{"coalesce", &type_switch, AT(relay.coalesce), NULL, CHOICES("on", "off"),
+	 .help = "Whether identical GETs at the same time share one call", RELAYED},
+	{"retries", &type_count, AT(relay.retries), NULL, "1", "10",
+	 .help = "Further tries after a failure, for requests that are safe to repeat", RELAYED},
+	{"retry-budget", &type_share, AT(relay.retry_budget), "20%", SHARES,
+	 .help = "The most that retries may add to the calls", .refines = "retries"},
+	{"idempotency-keys", &type_time, AT(relay.keys_ns), NULL, "1ms", "7d",
+	 .help = "For this long, a repeat of a caller's Idempotency-Key gets the first answer", RELAYED},
+	{"fallback", &type_listener, AT(relay.fallback),
+	 .help = "A standby server, for when all else fails", RELAYED},
+	{"fallback-file", &type_answer_file, AT(fallback_file),
+	 .help = "The body of a fixed 200 to GET and HEAD, for when all else fails", RELAYED},
 
 	{"fleet-rate", &type_rate, AT(fleet_rate.per_second), NULL, RATES,
 	 .help = "As rate, for all the hosts of the fleet together, which share it by their demand",

@@ -64,6 +64,19 @@ static inline bool quorum_is_set(struct quorum quorum)
 	return quorum.hosts || quorum.share;
 }
 
+/* Those that the relay carries out. It gets a copy, so they hold no pointer. */
+struct relay_settings {
+	uint64_t queue_ns;
+	uint64_t stale_ns;
+	uint64_t cache_ns;
+	uint64_t keys_ns;
+	double retry_budget;
+	uint32_t retries;
+	bool coalesce;
+	bool has_file;	       /* in the relay's copy alone */
+	struct place fallback; /* transport 0: off */
+};
+
 /* A circuit's. Shares run from 0 to 1. */
 struct settings {
 	enum protocol protocol;
@@ -100,6 +113,9 @@ struct settings {
 	uint64_t timeout_ns;
 	enum cut cut;
 	char *health_check; /* "tcp" or an HTTP path */
+
+	struct relay_settings relay;
+	char *fallback_file;
 
 	struct rate fleet_rate;
 	double fleet_start_rate; /* 0: a part of fleet_rate */

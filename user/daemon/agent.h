@@ -21,6 +21,7 @@ struct agent {
 	struct journal *journal;
 	struct resolver *resolver;
 	struct control_server *control;
+	struct relaying *relaying;
 	struct fleet *fleet;
 	struct health *health;
 

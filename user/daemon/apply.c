@@ -8,6 +8,7 @@
 #include "daemon/breakers.h"
 #include "daemon/fleet.h"
 #include "daemon/pools.h"
+#include "daemon/relaying.h"
 #include "daemon/shares.h"
 #include "daemon/shedding.h"
 
@@ -79,6 +80,7 @@ static int prepare_circuit(struct agent *agent, struct circuit_config *config, u
 	if (rules_change(circuit))
 		result = datapath_prepare_rules(agent->datapath, circuit->id, &config->settings,
 						error);
+	result = result ?: relaying_prepare(agent, circuit, error);
 	/* No packet reaches a new circuit before its endpoints exist, and then its rules must. */
 	if (is_new && result == 0) {
 		set_rules(agent, circuit);
@@ -135,6 +137,7 @@ static void commit(struct agent *agent, uint64_t now_ns)
 		}
 	}
 	pools_settle(agent, now_ns);
+	relaying_commit(agent);
 	/* A timeout may have become shorter. */
 	timer_set(agent->sweep, 0);
 }

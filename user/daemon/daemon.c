@@ -15,6 +15,7 @@
 #include "daemon/metrics.h"
 #include "daemon/notify.h"
 #include "daemon/pools.h"
+#include "daemon/relaying.h"
 #include "daemon/resolver.h"
 #include "daemon/state.h"
 #include "daemon/watch.h"
@@ -74,6 +75,7 @@ static void daemon_free(struct daemon *daemon)
 
 	if (daemon->watch)
 		watch_stop(daemon->watch);
+	relaying_close(agent);
 	if (daemon->metrics)
 		metrics_close(daemon->metrics);
 	if (agent->control)
@@ -126,7 +128,8 @@ static int enforce(struct agent *agent, const json_t *state, struct error *error
 	if (datapath_adopted(agent->datapath))
 		state_adopt(agent, state);
 	fleet_restore(agent, json_object_get(state, "fleet"));
-	result = apply_config(agent, agent->running, discover, error);
+	result =
+		relaying_open(agent, error) ?: apply_config(agent, agent->running, discover, error);
 	if (result < 0)
 		return result;
 	state_restore_overrides(agent, state);

@@ -54,6 +54,17 @@ static void circuit_refused(struct evbuffer *out, const struct family *family,
 				    view->refusals.by_reason[reason]);
 }
 
+static void circuit_relay(struct evbuffer *out, const struct family *family,
+			  const struct circuit_view *view)
+{
+	for (int count = 0; view->relay.is_shown && count <= RELAY_COUNT_KINDS; count++)
+		evbuffer_add_printf(out, "%s{circuit=\"%s\",event=\"%s\"} %" PRId64 "\n",
+				    family->name, view->config->name,
+				    count < RELAY_COUNT_KINDS ? relay_count_name(count) : "direct",
+				    count < RELAY_COUNT_KINDS ? view->relay.of[count]
+							      : view->relay.direct);
+}
+
 static void circuit_census(struct evbuffer *out, const struct family *family,
 			   const struct circuit_view *view)
 {
@@ -121,6 +132,8 @@ static const struct family families[] = {
 	 OF_CIRCUIT(counts.of[COUNT_SLOW])},
 	{"shunt_refused_total", "counter", "Refusals, or in observe mode would-be refusals.",
 	 .circuit = circuit_refused},
+	{"shunt_relay_total", "counter", "Requests that the relay took, and what it did for them.",
+	 .circuit = circuit_relay},
 	{"shunt_untracked_total", "counter", "Connections not watched as the flow table was full.",
 	 OF_CIRCUIT(untracked)},
 	{"shunt_breaker_openings_total", "counter", "Times that one of the breakers opened.",

@@ -123,6 +123,8 @@ static void view_circuit(const struct taker *taker, struct live_circuit *circuit
 	view->refusals.by_reason[REASON_RAMP] = view->counts.of[COUNT_REFUSED_RAMP];
 	view->latency = percentiles(&circuit->recent_latency, taker->now_ns);
 	view->latency_totals = circuit->latency;
+	view->relay = relaying_view(taker->agent, circuit);
+	view->refusals.by_reason[REASON_MAX_INFLIGHT] += view->relay.of[RELAY_QUEUE_EXPIRED];
 }
 
 static struct calls *read_all_calls(const struct agent *agent)

@@ -4,6 +4,7 @@
 
 #include "core/sight.h"
 #include "daemon/breakers.h"
+#include "daemon/relaying.h"
 
 /* How much text a writer makes before the loop gets a turn: a millisecond's work or so. */
 #define SNAPSHOT_PIECE_SIZE (64 << 10)
@@ -36,6 +37,7 @@ struct circuit_view {
 	int64_t connections, inflight, shed_limit; /* or NOT_COUNTED */
 	struct percentiles latency;
 	struct latency_totals latency_totals;
+	struct relay_view relay;
 
 	struct endpoint_view *listed;
 	size_t listed_count;

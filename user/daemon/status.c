@@ -11,6 +11,7 @@
 #include "core/reason.h"
 #include "daemon/counters.h"
 #include "daemon/fleet.h"
+#include "daemon/relaying.h"
 #include "daemon/warnings.h"
 
 #define MOST_REFUSED 10
@@ -53,13 +54,13 @@ static json_t *describe_agent(struct agent *agent, const struct live_circuit *on
 
 	text_escape(options->file ?: "", file, sizeof(file));
 	return must(json_pack(
-		"{s:s, s:s, s:i, s:I, s:s?, s:b, s:o, s:o, s:o, s:o}", "version", SHUNT_VERSION,
-		"instance", options->instance.name, "pid", getpid(), "uptime_ms",
+		"{s:s, s:s, s:i, s:I, s:s?, s:b, s:o, s:o, s:o, s:o, s:o}", "version",
+		SHUNT_VERSION, "instance", options->instance.name, "pid", getpid(), "uptime_ms",
 		(json_int_t)((clock_now_ns() - agent->started_ns) / MS_NS), "config_file",
 		options->file ? file : NULL, "discovery", agent->registry.discovery != NULL,
 		"interfaces", describe_interfaces(agent->datapath), "warnings",
 		warnings_gather(agent, only), "drift", config_drift(agent->loaded, agent->running),
-		"fleet", fleet_describe(agent, only)));
+		"fleet", fleet_describe(agent, only), "relay", relaying_describe(agent)));
 }
 
 static json_t *describe_most_refused(const struct agent *agent, const struct live_circuit *circuit)
@@ -157,6 +158,17 @@ static void write_config(struct evbuffer *out, const struct circuit_config *conf
 	add_json(out, settings, 0);
 }
 
+static void write_relay(struct evbuffer *out, const struct relay_view *relay)
+{
+	evbuffer_add_printf(out, ",\"relay\":%s", relay->is_shown ? "{" : "null");
+	if (!relay->is_shown)
+		return;
+	for (int count = 0; count < RELAY_COUNT_KINDS; count++)
+		evbuffer_add_printf(out, "\"%s\":%" PRId64 ",", relay_count_name(count),
+				    relay->of[count]);
+	evbuffer_add_printf(out, "\"direct\":%" PRId64 "}", relay->direct);
+}
+
 /* Up to the bracket that opens its endpoints. */
 static void write_circuit(struct evbuffer *out, const struct circuit_view *view,
 			  const json_t *most_refused, bool first)
@@ -170,6 +182,7 @@ static void write_circuit(struct evbuffer *out, const struct circuit_view *view,
 		evbuffer_add_printf(out, "%s\"%s\":%llu", reason ? "," : ",\"refused\":{",
 				    reason_name(reason), view->refusals.by_reason[reason]);
 	evbuffer_add(out, "}", 1);
+	write_relay(out, &view->relay);
 	write_gauge(out, "connections", view->connections);
 	write_gauge(out, "inflight", view->inflight);
 	write_gauge(out, "shed_limit", view->shed_limit);

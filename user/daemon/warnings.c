@@ -10,6 +10,7 @@
 #include "core/sight.h"
 #include "daemon/fleet.h"
 #include "daemon/pools.h"
+#include "daemon/relaying.h"
 #include "daemon/resolver.h"
 
 /* The kernel stamps a stalled request again and again for as long as it waits. */
@@ -132,6 +133,7 @@ static void warn_of_circuit(const struct agent *agent, const struct live_circuit
 		return;
 	circuit_config_warn(circuit->config, warnings);
 	warn_of_endpoints(agent, circuit, warnings);
+	relaying_warn(agent, circuit, warnings);
 	if (target_ns && shed_is_futile(&circuit->shed, target_ns))
 		warn(warnings,
 		     "%s: calls take over %s even with nearly all shed; raise target-latency",

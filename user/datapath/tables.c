@@ -45,7 +45,22 @@ static void store_port(struct tables *tables, __be16 port)
 		       (users->udp ? PORT_UDP : 0) | (users->tcp_prefixes ? PORT_TCP_PREFIX : 0) |
 		       (users->udp_prefixes ? PORT_UDP_PREFIX : 0);
 
+	for (size_t i = 0; port && i < ARRAY_SIZE(tables->control->relay_ports); i++)
+		if (tables->control->relay_ports[i] == port)
+			bits |= PORT_TCP | PORT_RELAY;
 	STORE(tables->control->ports[port], bits);
+}
+
+void tables_add_relay_port(struct tables *tables, __be16 port)
+{
+	__be16 *ports = tables->control->relay_ports;
+	const size_t last = ARRAY_SIZE(tables->control->relay_ports) - 1;
+	__be16 oldest = ports[last];
+
+	memmove(ports + 1, ports, last * sizeof(*ports));
+	ports[0] = port;
+	store_port(tables, port);
+	store_port(tables, oldest);
 }
 
 static void store_all_ports(struct tables *tables)

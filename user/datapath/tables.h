@@ -98,6 +98,9 @@ int tables_add_spare(struct tables *tables, uint64_t now_ns);
 
 /* ---- The whole ---- */
 
+/* Has TC look at the packets of a new relay. It goes on doing so for the last few before it, whose
+ * connections may still be closing. */
+void tables_add_relay_port(struct tables *tables, __be16 port);
 /* A number that is not 0 and has not been given out before, even by an agent that crashed. */
 uint32_t tables_next_serial(struct tables *tables);
 /* The key under which shunt_prefixes holds, or looks up, the first `bits` of a place. */

@@ -71,6 +71,7 @@ INLINE struct native_map *map_opened(struct native_map *map, struct map_shape sh
 static struct bpf_tcp_sock *tcp_socket_of_packet(void);
 
 #define bpf_sk_lookup_tcp(skb, tuple, size, netns, flags) ((void)(skb), (void)(tuple), any_socket())
+#define bpf_get_socket_cookie(skb) ((void)(skb), 0ULL)
 #define bpf_tcp_sock(socket) tcp_socket_of_packet()
 #define bpf_sk_release(socket) ((void)(socket))
 

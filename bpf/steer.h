@@ -1,0 +1,446 @@
+/* Steers connections to the relay, with no routing or netfilter rule.
+ *
+ * A packet that is about to leave for the server is turned round: it arrives on the same device,
+ * from the server's address, for the relay's port. The relay's answers are therefore routed towards
+ * the server, and are turned round in the same way. Only what routing and the firewall have let out
+ * is steered, so the relay takes nobody anywhere new. */
+#pragma once
+
+#include <linux/if_packet.h>
+
+#include "reply.h"
+#include "steering.h"
+
+ARRAY(shunt_steering, ARRAY, steering, 1, BPF_F_MMAPABLE)
+ARRAY(shunt_steered, ARRAY, steered, STEERED_SLOTS, BPF_F_MMAPABLE)
+ARRAY(shunt_steer_sets, ARRAY, steer_set, STEERED_SLOTS / STEERED_WAYS, 0)
+ARRAY(shunt_relay, ARRAY, relay, 1, BPF_F_MMAPABLE)
+
+_Static_assert(STEERED_WAYS == FLOW_WAYS, "for lowest_way()");
+
+#define NO_SLOT (~0U)
+#define NOT_STEERED (-2) /* in place of a verdict: the packet is to be judged */
+#define STEERED_BRIEF_S 4
+#define STEERED_REPEAT_NS (500 * MS_NS)
+
+/* A packet that crosses several hooks, and a reply, carry this in tc_index, which survives
+ * forwarding and redirects. It differs between endpoints, so a packet that NAT or a tunnel turns
+ * into a call to another is judged again, and between instances. */
+INLINE __u16 judged_mark(const struct control *control, __u32 endpoint_id)
+{
+	return (control->seed[1] >> 8 ^ endpoint_id) | 0x8000;
+}
+
+/* ---- Slots ---- */
+
+INLINE struct flow_key slot_key(const struct control *control, const struct tuple *tuple)
+{
+	__u64 hash = hash_mix(control->seed[0], tuple->port[CALLER] << 16 | tuple->port[SERVER]);
+
+	hash = hash_end(control, hash_ip(hash_ip(hash, &tuple->ip[CALLER]), &tuple->ip[SERVER]));
+	return (struct flow_key){.set = (hash >> 32) * (STEERED_SLOTS / STEERED_WAYS) >> 32,
+				 .tag = (__u32)(hash >> 8) | 1};
+}
+
+FUNCTION slot_find(const struct tuple *tuple)
+{
+	const struct control *control = control_at(0);
+	const struct steer_set *set;
+	const struct steered *slot;
+	struct flow_key key;
+	__u32 id = NO_SLOT;
+
+	if (!tuple || !control)
+		return NO_SLOT;
+	key = slot_key(control, tuple);
+	set = steer_set_at(key.set);
+	if (!set)
+		return NO_SLOT;
+	UNROLLED
+	for (__u32 way = 0; way < STEERED_WAYS; way++) {
+		if (set->tags[way] == key.tag) {
+			id = key.set * STEERED_WAYS + way;
+			break;
+		}
+	}
+	slot = steered_at(id);
+	return slot && slot->caller_port == tuple->port[CALLER] &&
+			       slot->server_port == tuple->port[SERVER] &&
+			       ip_same(&slot->caller, &tuple->ip[CALLER]) &&
+			       ip_same(&slot->server, &tuple->ip[SERVER])
+		       ? id
+		       : NO_SLOT;
+}
+
+/* Takes the slot of the tuple's set that has been free the longest. */
+FUNCTION slot_add(const struct tuple *tuple, __u32 now_s)
+{
+	const struct control *control = control_at(0);
+	__u32 victim, lowest;
+	struct steer_set *set;
+	struct steered *slot;
+	struct flow_key key;
+
+	if (!tuple || !control)
+		return NO_SLOT;
+	key = slot_key(control, tuple);
+	set = steer_set_at(key.set);
+	if (!set)
+		return NO_SLOT;
+	victim = lowest_way(set->until_s, &lowest);
+	OPAQUE(victim);
+	victim %= STEERED_WAYS;
+	slot = steered_at(key.set * STEERED_WAYS + victim);
+	if (!slot || lowest >= now_s ||
+	    !SWAP_IF(set->until_s[victim], lowest, now_s + STEERED_BRIEF_S))
+		return NO_SLOT;
+	*slot = (struct steered){.caller = tuple->ip[CALLER],
+				 .server = tuple->ip[SERVER],
+				 .caller_port = tuple->port[CALLER],
+				 .server_port = tuple->port[SERVER]};
+	STORE(set->tags[victim], key.tag);
+	return key.set * STEERED_WAYS + victim;
+}
+
+INLINE void slot_keep(__u32 id, __u64 now_ns, __u32 for_s)
+{
+	struct steer_set *set = steer_set_at(id / STEERED_WAYS);
+	__u32 until_s = clock_seconds(now_ns) + for_s;
+
+	OPAQUE(id);
+	if (set && set->until_s[id % STEERED_WAYS] != until_s)
+		set->until_s[id % STEERED_WAYS] = until_s;
+}
+
+/* ---- Turning packets round ---- */
+
+struct ends {
+	union ip ip[2]; /* source and destination */
+	__be16 port[2];
+};
+
+/* Gives the packet new ends, and sends it back in. Its tuple must be as the parser read it. */
+FUNCTION turn_round(struct __sk_buff *skb, const struct job *job, struct ends *to)
+{
+	const struct packet *packet;
+	__u32 checksum_at, ports;
+	__be32 ipv4[2];
+	__s64 change;
+
+	if (!job || !to)
+		return TC_ACT_SHOT;
+	packet = &job->packet;
+	checksum_at = packet->transport_at + TCP_CHECKSUM_AT;
+	change = bpf_csum_diff((void *)packet->tuple.ip, sizeof(to->ip), (void *)to->ip,
+			       sizeof(to->ip), 0);
+	ipv4[0] = to->ip[0].words[3];
+	ipv4[1] = to->ip[1].words[3];
+	if (packet->ipv6 ? bpf_skb_store_bytes(skb, packet->ip_at + offsetof(struct ipv6hdr, saddr),
+					       to->ip, sizeof(to->ip), 0)
+			 : bpf_skb_store_bytes(skb, packet->ip_at + offsetof(struct iphdr, saddr),
+					       ipv4, sizeof(ipv4), 0) ||
+				   bpf_l3_csum_replace(
+					   skb, packet->ip_at + offsetof(struct iphdr, check), 0,
+					   change, 0))
+		return TC_ACT_SHOT;
+	ports = *(__u32 *)to->port;
+	if (bpf_l4_csum_replace(skb, checksum_at, 0, change, BPF_F_PSEUDO_HDR) ||
+	    bpf_l4_csum_replace(skb, checksum_at, *(const __u32 *)packet->tuple.port, ports,
+				sizeof(ports)) ||
+	    bpf_skb_store_bytes(skb, packet->transport_at, &ports, sizeof(ports), 0))
+		return TC_ACT_SHOT;
+	return send_back(skb, job);
+}
+
+/* ---- The relay's end ---- */
+
+/* The slot in which the tuple's `relay` end is the relay's. Its port alone proves nothing: any
+ * other host may use the same one. */
+INLINE __u32 slot_of_relay(const struct tuple *tuple, enum role relay)
+{
+	__u32 id = bpf_ntohs(tuple->port[!relay]) - STEERED_FIRST_PORT;
+	const struct steered *slot = steered_at(id);
+
+	return slot && slot->relay_port == tuple->port[relay] &&
+			       ip_same(&slot->home, &tuple->ip[relay]) &&
+			       ip_same(&slot->server, &tuple->ip[!relay])
+		       ? id
+		       : NO_SLOT;
+}
+
+INLINE bool has_relay_port(const struct control *control, const struct tuple *tuple)
+{
+	return (control->ports[tuple->port[CALLER]] | control->ports[tuple->port[SERVER]]) &
+	       PORT_RELAY;
+}
+
+/* A packet from or to a port that the relay has, or lately had. */
+FUNCTION steer_relay_packet(struct __sk_buff *skb, struct job *job)
+{
+	const struct control *control = control_at(0);
+	struct steered *slot;
+	struct ends to;
+	__u8 flags;
+	__u32 id;
+
+	if (!job || !control || job->packet.tuple.transport != IPPROTO_TCP)
+		return NOT_STEERED;
+	id = slot_of_relay(&job->packet.tuple, CALLER);
+	slot = steered_at(id);
+	if (!slot) {
+		slot = steered_at(slot_of_relay(&job->packet.tuple, SERVER));
+		if (!slot)
+			return NOT_STEERED;
+		return skb->tc_index == judged_mark(control, slot->endpoint_id) ? TC_ACT_UNSPEC
+										: TC_ACT_SHOT;
+	}
+	flags = job->packet.flags;
+	/* A closed port's reset would pass for the server's. Without it, the caller sends its SYN
+	 * again, and that goes direct. */
+	if (!job->egress || skb->ingress_ifindex || slot->state < STEERED_DIALLING ||
+	    (slot->state == STEERED_DIALLING && flags & TCP_RST))
+		return TC_ACT_SHOT;
+	if (flags & TCP_SYN && slot->state == STEERED_DIALLING)
+		slot->state = STEERED_ANSWERED;
+	else if (flags & (TCP_FIN | TCP_RST) && slot->state == STEERED_ANSWERED)
+		slot->state = STEERED_CLOSING;
+	slot_keep(id, clock_coarse_ns(control),
+		  slot->state == STEERED_ANSWERED ? STEERED_IDLE_S : STEERED_BRIEF_S);
+	to = (struct ends){{slot->server, slot->caller}, {slot->server_port, slot->caller_port}};
+	skb->tc_index = judged_mark(control, slot->endpoint_id);
+	return turn_round(skb, job, &to);
+}
+
+INLINE struct relay_socket *relay_socket_of(struct __sk_buff *skb)
+{
+	__u64 cookie = bpf_get_socket_cookie(skb), at = cookie;
+	struct relay *relay = relay_at(0);
+
+	OPAQUE(at);
+	at %= RELAY_SOCKETS;
+	return relay && cookie && relay->sockets[at].cookie == cookie ? &relay->sockets[at] : NULL;
+}
+
+/* Tells the relay, if the packet that is being answered is its own, that its call was refused. */
+FUNCTION steer_note_refusal(struct __sk_buff *skb, const struct job *job)
+{
+	struct relay_socket *socket = relay_socket_of(skb);
+	const struct flow *flow;
+
+	if (!job || !socket || job->sender != CALLER)
+		return 0;
+	flow = flow_at(job->flow_id);
+	if (is_syn(&job->packet) && job->call.stages & STAGE_CONNECTIONS) {
+		socket->reason = job->reason;
+		STORE(socket->retry_s, retry_seconds(&job->call));
+	} else if (flow && flow->phase == PHASE_CUT && flow->reason < REASON_NONE) {
+		socket->reason = flow->reason;
+		STORE(socket->retry_s, flow->retry_s);
+	}
+	return 0;
+}
+
+/* ---- The caller's end ---- */
+
+INLINE struct steering_circuit *steering_of(const struct scope *scope)
+{
+	struct steering *steering = steering_at(0);
+	__u64 id = scope->circuit_id;
+
+	if (!steering)
+		return NULL;
+	OPAQUE(id);
+	if (id >= MAX_CIRCUITS)
+		return NULL;
+	OPAQUE(id);
+	return steering->circuits[id].serial == scope->rules->serial ? &steering->circuits[id]
+								     : NULL;
+}
+
+/* Whether steer_call() has anything to do with a caller's packet. */
+INLINE bool may_be_steered(const struct scope *scope, const struct packet *packet)
+{
+	return scope->endpoint->steered || (is_syn(packet) && steering_of(scope));
+}
+
+/* The relay's port, or 0 while new connections must go direct. */
+INLINE __u32 relay_port_now(const struct scope *scope)
+{
+	const struct steering *steering = steering_at(0);
+	const struct relay *relay = relay_at(0);
+
+	if (!steering || !relay || !daemon_is_alive(scope) ||
+	    scope->now_ns >= LOAD(relay->lease_until_ns) ||
+	    (steering->unanswered_ns &&
+	     scope->now_ns < steering->unanswered_ns + STEERING_PAUSE_NS))
+		return 0;
+	return LOAD(steering->port);
+}
+
+INLINE bool caller_is_judged(const struct scope *scope, const union ip *ip)
+{
+	__u32 classes = match_caller(scope, ip);
+
+	return !(classes & CALLER_EXEMPT) && !caller_is_outside(scope, classes);
+}
+
+/* Whether the circuit asks for this SYN to be steered. */
+FUNCTION steer_is_wanted(struct __sk_buff *skb, const struct job *job)
+{
+	struct scope scope;
+
+	return job && scope_open(&scope, job->endpoint_id) && steering_of(&scope) &&
+	       job->packet.tuple.transport == IPPROTO_TCP &&
+	       expected_protocol(&scope) <= PROTOCOL_HTTP &&
+	       gate_state(gate_now(scope.control, scope.rules, scope.endpoint, scope.now_ns)) !=
+		       STATE_FORCED_CLOSED &&
+	       !(job->caller_is_real && relay_socket_of(skb)) &&
+	       caller_is_judged(&scope, &job->packet.tuple.ip[CALLER]);
+}
+
+/* Finds the address at which the relay takes the connection, and returns whether it can. */
+FUNCTION steer_find_home(struct __sk_buff *skb, const struct job *job, union ip *home)
+{
+	const struct steering_circuit *circuit;
+	struct scope scope;
+
+	/* A bridge would not hand the packet to this host, and a link-local server cannot be
+	 * dialled by its address alone. */
+	if (!job || !home || !scope_open(&scope, job->endpoint_id) ||
+	    (job->egress && skb->pkt_type != PACKET_HOST) ||
+	    (job->packet.tuple.ip[SERVER].words[0] & bpf_htonl(0xffc00000)) ==
+		    bpf_htonl(0xfe800000))
+		return false;
+	if (job->caller_is_real) {
+		*home = job->packet.tuple.ip[CALLER];
+		return true;
+	}
+	/* The relay calls for other hosts from its own address, so the limits must not tell the
+	 * two apart. */
+	circuit = steering_of(&scope);
+	if (!circuit || scope.rules->meters >> METER_COUNT || scope.rules->client_max_connections)
+		return false;
+	*home = job->packet.ipv6 ? circuit->homes[1] : circuit->homes[0];
+	return (home->halves[0] | home->halves[1]) && caller_is_judged(&scope, home);
+}
+
+/* Decides a new connection. `id` is the slot that its tuple has, if any; returns the one that it
+ * has afterwards. */
+FUNCTION steer_decide(struct __sk_buff *skb, const struct job *job, __u32 id)
+{
+	struct steered *slot = steered_at(id);
+	struct steering_circuit *circuit;
+	union ip home = {0};
+	struct scope scope;
+	__u32 port;
+
+	if (!job || !scope_open(&scope, job->endpoint_id))
+		return NO_SLOT;
+	if (slot)
+		slot->state = STEERED_DIRECT;
+	if (!steer_is_wanted(skb, job))
+		return id;
+	port = relay_port_now(&scope);
+	if (port && steer_find_home(skb, job, &home))
+		id = slot ? id : (__u32)slot_add(&job->packet.tuple, clock_seconds(scope.now_ns));
+	else
+		id = NO_SLOT;
+	slot = steered_at(id);
+	if (!slot || bpf_htons(STEERED_FIRST_PORT + id) == port) {
+		circuit = steering_of(&scope);
+		if (circuit)
+			ADD(circuit->direct, 1);
+		return NO_SLOT;
+	}
+	slot->home = home;
+	slot->origin = job->packet.tuple.ip[CALLER];
+	slot->started_ns = scope.now_ns;
+	slot->first_seq = job->packet.seq;
+	slot->circuit_serial = scope.rules->serial;
+	slot->endpoint_serial = scope.endpoint->serial;
+	slot->circuit_id = scope.circuit_id;
+	slot->endpoint_id = scope.endpoint_id;
+	slot->relay_port = job->egress ? port : 0;
+	slot->local = job->caller_is_real;
+	STORE(slot->state, job->egress ? STEERED_DIALLING : STEERED_COMING);
+	if (!scope.endpoint->steered)
+		scope.endpoint->steered = true;
+	return id;
+}
+
+/* A SYN that is sent again after a second has found no way to the relay or back. If the relay
+ * never answered, something here is in the way, such as a firewall. */
+INLINE void steer_give_up(const struct scope *scope, struct steered *slot)
+{
+	struct steering_circuit *circuit = steering_of(scope);
+	struct steering *steering = steering_at(0);
+
+	if (steering && slot->relay_port == steering->port &&
+	    (slot->state == STEERED_DIALLING || slot->local))
+		steering->unanswered_ns = scope->now_ns;
+	if (circuit)
+		ADD(circuit->direct, 1);
+	slot->state = STEERED_DIRECT;
+}
+
+/* Returns the SYN's slot. */
+FUNCTION steer_syn(struct __sk_buff *skb, const struct job *job, __u32 id)
+{
+	/* A SYN that is on its way through this host carries its slot from the first hook. */
+	struct steered *before = steered_at(skb->tc_index - 1), *slot = steered_at(id);
+	struct scope scope;
+
+	if (!job || !scope_open(&scope, job->endpoint_id))
+		return NO_SLOT;
+	if (!slot || slot->first_seq != job->packet.seq ||
+	    (slot->state == STEERED_COMING && job->egress))
+		id = steer_decide(skb, job, id);
+	else if (job->egress && slot->state >= STEERED_DIALLING &&
+		 scope.now_ns > slot->started_ns + STEERED_REPEAT_NS)
+		steer_give_up(&scope, slot);
+	slot = steered_at(id);
+	if (!job->egress) {
+		if (slot && slot->state != STEERED_DIRECT)
+			skb->tc_index = id + 1;
+	} else if (before && before != slot && before->first_seq == job->packet.seq &&
+		   (before->state == STEERED_COMING || before->state == STEERED_AHEAD)) {
+		before->state =
+			slot && slot->state >= STEERED_DIALLING ? STEERED_AHEAD : STEERED_DIRECT;
+		if (slot)
+			slot->origin = before->caller;
+	}
+	return id;
+}
+
+/* A caller's packet that no hook has judged. */
+FUNCTION steer_call(struct __sk_buff *skb, struct job *job)
+{
+	struct steered *slot;
+	struct scope scope;
+	struct ends to;
+	__u32 id;
+	bool syn;
+
+	if (!job || !scope_open(&scope, job->endpoint_id))
+		return NOT_STEERED;
+	syn = is_syn(&job->packet);
+	id = slot_find(&job->packet.tuple);
+	if (syn)
+		id = steer_syn(skb, job, id);
+	slot = steered_at(id);
+	if (!slot || slot->state == STEERED_DIRECT || (slot->state == STEERED_COMING && !syn) ||
+	    slot->endpoint_serial != scope.endpoint->serial)
+		return NOT_STEERED;
+	slot_keep(id, scope.now_ns,
+		  (slot->state == STEERED_ANSWERED || slot->state == STEERED_AHEAD) &&
+				  !(job->packet.flags & TCP_RST) &&
+				  !(slot->state == STEERED_AHEAD && job->packet.flags & TCP_FIN)
+			  ? STEERED_IDLE_S
+			  : STEERED_BRIEF_S);
+	if (!job->egress || slot->state < STEERED_DIALLING)
+		return TC_ACT_UNSPEC;
+	to = (struct ends){{slot->server, slot->home},
+			   {bpf_htons(STEERED_FIRST_PORT + id), slot->relay_port}};
+	skb->tc_index = judged_mark(scope.control, slot->endpoint_id);
+	return turn_round(skb, job, &to);
+}

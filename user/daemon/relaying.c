@@ -1,0 +1,298 @@
+/* The daemon's side of the relay: tells it and the kernel what each circuit wants of it. */
+#include "daemon/relaying.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/unused.h"
+#include "config/relay.h"
+#include "core/plan.h"
+#include "daemon/supervisor.h"
+
+#define HOMES_PERIOD_NS SECOND_NS
+
+struct planned {
+	struct circuit_config *config; /* NULL if the id does not want the relay */
+	char *file;		       /* read for the next plan */
+	size_t file_size;
+};
+
+struct relaying {
+	struct relay_maps maps;
+	int plans_fd;
+	struct plans *plans;
+	struct planned planned[MAX_CIRCUITS];
+	struct supervisor supervisor;
+	struct event *homes;
+};
+
+/* ---- Where the relay takes other hosts' connections ---- */
+
+/* Connecting a UDP socket sends nothing, and shows the source address of the route. */
+static union ip source_for(const struct place *place)
+{
+	struct sockaddr_storage address;
+	socklen_t length = place_to_sockaddr(place, &address);
+	AUTO_CLOSE int fd = socket(address.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (connect(fd, (struct sockaddr *)&address, length) ||
+	    getsockname(fd, (struct sockaddr *)&address, &length))
+		return (union ip){0};
+	return place_from_sockaddr(&address).ip;
+}
+
+static void find_homes(const struct agent *agent, const struct live_circuit *circuit)
+{
+	union ip *homes = agent->relaying->maps.steering->circuits[circuit->id].homes;
+	const struct live_endpoint *endpoint;
+	bool found[2] = {false};
+
+	TAILQ_FOREACH(endpoint, &circuit->endpoints, in_circuit) {
+		const struct place *place = &kernel_endpoint(agent, endpoint)->place;
+		bool ipv6 = !ip_is_v4(&place->ip);
+
+		if (!found[ipv6] && !ip_is_loopback(&place->ip)) {
+			found[ipv6] = true;
+			homes[ipv6] = source_for(place);
+		}
+	}
+}
+
+static void follow_routes(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+{
+	struct agent *agent = context;
+	const struct live_circuit *circuit;
+
+	LIST_FOREACH(circuit, &agent->registry.all_circuits, in_registry)
+		if (agent->relaying->planned[circuit->id].config)
+			find_homes(agent, circuit);
+	if (agent->relaying->supervisor.wanted)
+		timer_set(agent->relaying->homes, HOMES_PERIOD_NS);
+}
+
+/* ---- Opening and closing ---- */
+
+int relaying_open(struct agent *agent, struct error *error)
+{
+	struct relaying *relaying = agent->relaying = must(calloc(1, sizeof(*relaying)));
+	int fd = relaying->plans_fd = memfd_create("shunt-plans", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	void *plans = MAP_FAILED;
+
+	relaying->homes = timer_new(agent->base, PRIORITY_NORMAL, follow_routes, agent);
+	supervisor_init(&relaying->supervisor, agent, &relaying->maps, fd);
+	if (!ftruncate(fd, sizeof(struct plans)))
+		plans = mmap(NULL, sizeof(struct plans), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	relaying->plans = plans == MAP_FAILED ? NULL : plans;
+	if (!relaying->plans ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_GROW))
+		return error_set(error, -EIO, "cannot make the memory that the relay reads: %m");
+	/* A core dump would fill in every page. */
+	madvise(plans, sizeof(struct plans), MADV_DONTDUMP);
+	return relay_maps_open(&relaying->maps, agent->datapath, error);
+}
+
+void relaying_close(struct agent *agent)
+{
+	struct relaying *relaying = TAKE(agent->relaying);
+
+	if (!relaying)
+		return;
+	supervisor_release(&relaying->supervisor);
+	for (uint32_t id = 0; id < MAX_CIRCUITS; id++) {
+		circuit_config_unref(relaying->planned[id].config);
+		free(relaying->planned[id].file);
+	}
+	if (relaying->plans)
+		munmap(relaying->plans, sizeof(struct plans));
+	cleanup_close(&relaying->plans_fd);
+	relay_maps_close(&relaying->maps);
+	event_free(relaying->homes);
+	free(relaying);
+}
+
+/* ---- Plans ---- */
+
+static int read_file(const char *path, bool must_be_public, struct planned *planned,
+		     struct error *error)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
+	struct stat status;
+	ssize_t size;
+
+	if (fd < 0 || fstat(fd, &status))
+		return error_set(error, -EINVAL, "cannot be read: %m; correct the path");
+	if (!S_ISREG(status.st_mode) || status.st_size > FALLBACK_FILE_MAX)
+		return error_set(error, -EINVAL, "is %s; give a file of up to 1MiB",
+				 S_ISREG(status.st_mode) ? "too large" : "not a regular file");
+	/* Or else the group's members could read any of root's files through it. */
+	if (must_be_public && !(status.st_mode & S_IROTH))
+		return error_set(
+			error, -EINVAL,
+			"must be readable by all while socket-group is set; use chmod o+r");
+	free(planned->file);
+	planned->file = must(malloc(status.st_size + 1));
+	size = read(fd, planned->file, status.st_size);
+	planned->file_size = size < 0 ? 0 : size;
+	return size < 0 ? error_set(error, -EINVAL, "cannot be read: %m; correct the path") : 0;
+}
+
+int relaying_prepare(struct agent *agent, const struct live_circuit *circuit, struct error *error)
+{
+	const char *path = circuit->wanted->settings.fallback_file;
+
+	if (!agent->relaying || !path || circuit->wanted == circuit->config ||
+	    !read_file(path, agent->running->agent.socket_group,
+		       &agent->relaying->planned[circuit->id], error))
+		return 0;
+	error_prefix(error, -EINVAL, "fallback-file %s ", path);
+	return circuit_config_blame(circuit->wanted, error);
+}
+
+static const char *content_type(const char *path)
+{
+	static const char *const types[][2] = {
+		{".json", "application/json"}, {".html", "text/html; charset=utf-8"},
+		{".xml", "application/xml"},   {".txt", "text/plain; charset=utf-8"},
+		{".js", "text/javascript"},    {".css", "text/css"},
+		{".svg", "image/svg+xml"},     {".png", "image/png"},
+		{".jpg", "image/jpeg"},	       {".gif", "image/gif"},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+		if (!strcasecmp(strrchr(path, '.') ?: "", types[i][0]))
+			return types[i][1];
+	return "application/octet-stream";
+}
+
+static void write_plan(struct agent *agent, uint32_t id)
+{
+	struct relaying *relaying = agent->relaying;
+	const struct planned *planned = &relaying->planned[id];
+	struct steering_circuit *steering = &relaying->maps.steering->circuits[id];
+	struct plan *shared = &relaying->plans->of[id], plan = {.version = shared->version + 1};
+
+	__atomic_store_n(&shared->version, plan.version, __ATOMIC_SEQ_CST);
+	if (planned->config) {
+		plan.serial = agent->tables->circuits[id].rules.serial;
+		plan.settings = planned->config->settings.relay;
+		plan.settings.has_file = planned->config->settings.fallback_file;
+	}
+	if (plan.settings.has_file) {
+		plan.file_size = planned->file_size;
+		snprintf(plan.file_type, sizeof(plan.file_type), "%s",
+			 content_type(planned->config->settings.fallback_file));
+		memcpy(relaying->plans->files[id], planned->file, planned->file_size);
+	}
+	*shared = plan;
+	__atomic_store_n(&shared->version, plan.version + 1, __ATOMIC_RELEASE);
+
+	if (plan.serial && steering->direct_serial != plan.serial)
+		*steering = (struct steering_circuit){.direct_serial = plan.serial};
+	STORE(steering->serial, plan.serial);
+}
+
+void relaying_commit(struct agent *agent)
+{
+	struct relaying *relaying = agent->relaying;
+	bool wanted = false;
+
+	if (!relaying)
+		return;
+	for (uint32_t id = 0; id < tables_circuit_limit(agent->tables); id++) {
+		const struct live_circuit *circuit = agent->registry.circuits[id];
+		struct circuit_config *config =
+			circuit && circuit_config_is_relayed(circuit->config) ? circuit->config
+									      : NULL;
+		struct planned *planned = &relaying->planned[id];
+
+		wanted |= config != NULL;
+		if (config != planned->config) {
+			circuit_config_unref(planned->config);
+			planned->config = config ? circuit_config_ref(config) : NULL;
+			write_plan(agent, id);
+		}
+		free(TAKE(planned->file));
+	}
+	supervisor_want(&relaying->supervisor, wanted);
+	follow_routes(-1, 0, agent);
+}
+
+/* ---- Telling ---- */
+
+struct relay_view relaying_view(const struct agent *agent, const struct live_circuit *circuit)
+{
+	uint32_t serial = kernel_circuit(agent, circuit)->rules.serial;
+	const struct relay_maps *maps = agent->relaying ? &agent->relaying->maps : NULL;
+	struct relay_view view = {0};
+	const struct relay_counts *counts;
+
+	if (!maps || maps->steering->circuits[circuit->id].direct_serial != serial)
+		return view;
+	view.is_shown = true;
+	view.direct = (int64_t)LOAD(maps->steering->circuits[circuit->id].direct);
+	counts = &maps->relay->counts[circuit->id];
+	for (int i = 0; i < RELAY_COUNT_KINDS && LOAD(counts->serial) == serial; i++)
+		view.of[i] = (int64_t)LOAD(counts->of[i]);
+	return view;
+}
+
+const char *relay_count_name(enum relay_count count)
+{
+#define AS_RELAY_COUNT_NAME(constant, name) name,
+	static const char *const names[] = {RELAY_COUNTS(AS_RELAY_COUNT_NAME)};
+
+	return names[count];
+}
+
+json_t *relaying_describe(const struct agent *agent)
+{
+	const struct supervisor *supervisor = agent->relaying ? &agent->relaying->supervisor : NULL;
+
+	if (!supervisor || !supervisor->wanted)
+		return json_null();
+	return must(json_pack("{s:o, s:I}", "pid",
+			      supervisor->ready ? json_integer(supervisor->pid) : json_null(),
+			      "restarts", (json_int_t)supervisor->restarts));
+}
+
+const char *relaying_outage(const struct agent *agent)
+{
+	const struct relaying *relaying = agent->relaying;
+	uint64_t unanswered_ns, now_ns = clock_now_ns();
+
+	if (!relaying || !relaying->supervisor.wanted)
+		return NULL;
+	if (!relaying->supervisor.ready)
+		return relaying->supervisor.trouble.text[0] ? relaying->supervisor.trouble.text
+							    : "it is starting";
+	if (now_ns >= LOAD(relaying->maps.relay->lease_until_ns))
+		return "it is stalled, or has all the connections that its descriptor limit allows";
+	unanswered_ns = LOAD(relaying->maps.steering->unanswered_ns);
+	if (unanswered_ns && now_ns < unanswered_ns + STEERING_PAUSE_NS)
+		return "steered connections did not reach it; let the firewall accept TCP from the targets' addresses";
+	return NULL;
+}
+
+void relaying_warn(const struct agent *agent, const struct live_circuit *circuit, json_t *warnings)
+{
+	const char *outage = relaying_outage(agent);
+	long long direct = relaying_view(agent, circuit).direct;
+
+	if (!circuit_config_is_relayed(circuit->config))
+		return;
+	if (outage)
+		json_array_append_new(warnings,
+				      json_sprintf("%s: new connections skip the relay, as %s",
+						   circuit->name, outage));
+	else if (direct)
+		json_array_append_new(
+			warnings,
+			json_sprintf(
+				"%s: %lld connections skipped the relay: it was down, or could not take their callers (see docs/relay.md)",
+				circuit->name, direct));
+}
