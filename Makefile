@@ -48,10 +48,11 @@ $(BUILD)/user/fleet/session.o: user/fleet/script.lua
 # The programs read packets through many types, here as in the kernel.
 $(BUILD)/user/native/programs.o: USER_FLAGS += -fno-strict-aliasing
 
-# Linking drops DWARF and keeps BTF.
-$(BUILD)/%.bpf.o: %.bpf.c
+# Linking drops DWARF and keeps BTF. The headers are not left to -MMD: a clang that fails deletes
+# that list, and the old object would then pass for new.
+$(BUILD)/%.bpf.o: %.bpf.c $(wildcard bpf/*.h bpf/*/*.h)
 	@mkdir -p $(@D)
-	$(CLANG) $(BPF_FLAGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.full $<
+	$(CLANG) $(BPF_FLAGS) -c -o $@.full $<
 	$(BPFTOOL) gen object $@ $@.full
 
 $(SKELETON): $(BUILD)/bpf/shunt.bpf.o
