@@ -91,14 +91,14 @@ INLINE enum event http_status(struct reader *reader, __u64 word)
 /* At the blank line after the headers, or after a chunked body's trailers. */
 INLINE void http_end_fields(struct reader *reader, bool answer)
 {
-	if (reader->flags & HTTP_NO_BODY) {
-		reader_restart(reader, reader->at, 0);
-	} else if (reader->flags & HTTP_CHUNKED) {
+	const bool has_body = !(reader->flags & HTTP_NO_BODY);
+
+	if (has_body && reader->flags & HTTP_CHUNKED) {
 		reader->number = 0;
 		reader_enter(reader, HTTP_CHUNK_SIZE);
-	} else if (reader->number) {
+	} else if (has_body && reader->number) {
 		reader_skip(reader, reader->number, READER_IDLE);
-	} else if (answer && !(reader->flags & HTTP_HAS_LENGTH)) {
+	} else if (has_body && answer && !(reader->flags & HTTP_HAS_LENGTH)) {
 		reader->state = READER_ENDLESS;
 	} else {
 		reader_restart(reader, reader->at, 0);
@@ -123,6 +123,38 @@ INLINE void http_field(struct reader *reader, __u64 word, __u32 len, bool answer
 	reader->state = byte == 'c'   ? HTTP_NAME_CONTENT
 			: byte == 't' ? HTTP_NAME_TRANSFER
 				      : HTTP_LINE;
+}
+
+/* Follows the name of a header that may frame the body. */
+INLINE void http_name(struct reader *reader, __u64 lower, __u32 len)
+{
+	switch (reader->state) {
+	case HTTP_NAME_CONTENT:
+		http_expect(reader, lower, len, TEXT("content-"), HTTP_NAME_LENGTH, HTTP_LINE);
+		break;
+	case HTTP_NAME_LENGTH:
+		http_expect(reader, lower, len, TEXT("length:"), HTTP_LENGTH, HTTP_LINE);
+		if (reader->state == HTTP_LENGTH) {
+			reader->number = 0;
+			reader->flags |= HTTP_HAS_LENGTH;
+		}
+		break;
+	case HTTP_NAME_TRANSFER:
+		http_expect(reader, lower, len, TEXT("transfer"), HTTP_NAME_ENCODIN, HTTP_LINE);
+		break;
+	case HTTP_NAME_ENCODIN:
+		http_expect(reader, lower, len, TEXT("-encodin"), HTTP_NAME_G, HTTP_LINE);
+		break;
+	case HTTP_NAME_G:
+		http_expect(reader, lower, len, TEXT("g:"), HTTP_FIELD, HTTP_LINE);
+		if (reader->state == HTTP_FIELD) {
+			reader->flags |= HTTP_CHUNKED;
+			reader->state = HTTP_LINE;
+		}
+		break;
+	default:
+		break;
+	}
 }
 
 /* One character of a Content-Length, or of a chunk's size. */
@@ -184,7 +216,7 @@ INLINE void http_skip_lines(struct reader *reader, const __u8 *bytes, __u32 len)
 /* Each step costs a call, so one that reads nothing to enter a state goes on in that state. */
 INLINE enum event http_step(struct reader *reader, const __u8 *bytes, __u32 len, bool answer)
 {
-	const __u64 word = word_at(bytes), lower = word | EACH_BYTE(0x20);
+	const __u64 word = word_at(bytes);
 	const __u8 byte = word;
 	int found;
 
@@ -226,29 +258,6 @@ INLINE enum event http_step(struct reader *reader, const __u8 *bytes, __u32 len,
 		return answer && reader_gather(reader, word, len, 5)
 			       ? http_status(reader, reader->number)
 			       : EVENT_NONE;
-	case HTTP_NAME_CONTENT:
-		http_expect(reader, lower, len, TEXT("content-"), HTTP_NAME_LENGTH, HTTP_LINE);
-		break;
-	case HTTP_NAME_LENGTH:
-		http_expect(reader, lower, len, TEXT("length:"), HTTP_LENGTH, HTTP_LINE);
-		if (reader->state == HTTP_LENGTH) {
-			reader->number = 0;
-			reader->flags |= HTTP_HAS_LENGTH;
-		}
-		break;
-	case HTTP_NAME_TRANSFER:
-		http_expect(reader, lower, len, TEXT("transfer"), HTTP_NAME_ENCODIN, HTTP_LINE);
-		break;
-	case HTTP_NAME_ENCODIN:
-		http_expect(reader, lower, len, TEXT("-encodin"), HTTP_NAME_G, HTTP_LINE);
-		break;
-	case HTTP_NAME_G:
-		http_expect(reader, lower, len, TEXT("g:"), HTTP_FIELD, HTTP_LINE);
-		if (reader->state == HTTP_FIELD) {
-			reader->flags |= HTTP_CHUNKED;
-			reader->state = HTTP_LINE;
-		}
-		break;
 	case HTTP_LENGTH:
 		UNROLLED
 		for (__u32 i = 0; i < 6; i++)
@@ -259,7 +268,7 @@ INLINE enum event http_step(struct reader *reader, const __u8 *bytes, __u32 len,
 		http_digit(reader, byte, 16, HTTP_CHUNK_LINE);
 		break;
 	default:
-		break;
+		http_name(reader, word | EACH_BYTE(0x20), len);
 	}
 	return EVENT_NONE;
 }

@@ -226,9 +226,9 @@ static void requests_sent_out_of_order_are_charged_by_their_answers(void **state
 static void only_the_exact_exempt_path_passes_a_tripped_service(void **state UNUSED)
 {
 	static const char *const requests[] = {
-		"GET /health HTTP/1.1\r\n\r\n",	     "HEAD /health?full HTTP/1.0\r\n\r\n",
-		"GET /health/../x HTTP/1.1\r\n\r\n", "GET /healt HTTP/1.1\r\n\r\n",
-		"GET /health HTTP/1.1\r\n\r\n" GET,  "GET /health",
+		"GET /health HTTP/1.1\r\n\r\n",	      "HEAD /health?full HTTP/1.0\r\n\r\n",
+		"GET /health/../x HTTP/1.1\r\n\r\n",  "GET /healt HTTP/1.1\r\n\r\n",
+		("GET /health HTTP/1.1\r\n\r\n" GET), "GET /health",
 	};
 
 	service("exempt-paths=/ready,/health");

@@ -43,8 +43,8 @@ def conditions() -> dict[str, str]:
     return {
         "Date": date.today().isoformat(),
         "Commit": commit(),
-        "Machine": f"{cpus.get('Model name', 'unknown')}, {os.cpu_count()} CPUs, {memory_gib:.0f} GiB, "
-                   f"hypervisor: {cpus.get('Hypervisor vendor', 'none')}",
+        "Machine": f"{cpus.get('Model name', 'unknown')}, {os.cpu_count()} CPUs, "
+                   f"{memory_gib:.0f} GiB, hypervisor: {cpus.get('Hypervisor vendor', 'none')}",
         "Kernel": f"Linux {platform.release().split('-')[0]}, {platform.machine()}",
         "Packages": output_of("dpkg-query", "--show", "--showformat",
                               "${Package} ${source:Upstream-Version}, ",
