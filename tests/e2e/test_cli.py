@@ -26,6 +26,14 @@ MISTAKES = [
     ("add client api 192.0.2.2:80", "upstream or service"),
     ("add upstream a\033[2Jb 192.0.2.2:80", r"a\x1b[2Jb"),
     ("set api", "nothing to set"),
+    ("set api rate=5/s", "a SETTING is --key value"),
+    ("set api --targets 192.0.2.2:80", "does not change targets"),
+    ("set api --metrics :9464", "for the whole agent"),
+    ("set api --fleet-quorum 1", "use 2 to 100000 hosts, a share such as 30%"),
+    ("run --upstream api=192.0.2.2:80 --fleet-rate 5/s", "needs a server"),
+    ("run --fleet redis://h --service api=:80 --fleet-quorum 2", "is for upstreams"),
+    ("stop", "SIGTERM stops the agent"),
+    ("help open-fro", 'did you mean "open-for"?'),
     ("trip", "usage: shunt trip NAME"),
     ("trip api --for 5", "write 5s or 5ms"),
     ("bypass api --all", 'unexpected "api"'),
@@ -50,6 +58,7 @@ def test_every_command_has_help_with_an_example_in_80_columns(agent):
         assert text == agent.run(["help", command]).stdout
         assert "\n  shunt" in text
         assert max(map(len, (overview + text).splitlines())) <= 80
+    assert agent.run("help open-for").stdout.split()[:2] == ["--open-for", "TIME"]
     assert re.fullmatch(r"shunt \d+\.\d+\.\d+\n", agent.run("--version").stdout)
 
 

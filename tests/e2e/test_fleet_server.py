@@ -39,11 +39,20 @@ def test_no_key_means_no_connection_and_a_reload_joins_and_leaves(lab, net, agen
     config_file(lab, PAY, fleet=redis.url)
     agent.run("reload")
     wait_for_shares([agent], [100])
-    wait_for(lambda: "100 of 100 tokens" in str(why(agent, "192.0.2.9:80")), "a full bucket")
+    wait_for(lambda: "100 of 100 tokens left; this host has 100/s"
+             in str(why(agent, "192.0.2.9:80")), "a full bucket")
     config_file(lab, {"pay": {"targets": ["192.0.2.9:80"]}})
     agent.run("reload")
     wait_for(lambda: redis.ask("zcard shunt:seen") == "0", "the agent to leave", timeout_s=2)
     assert "tokens" not in str(why(agent, "192.0.2.9:80"))
+
+
+def test_check_points_at_a_setting_that_lacks_its_server(lab, agent):
+    file = lab.folder / "shunt.yaml"
+    file.write_text("upstreams:\n  pay:\n    targets: 192.0.2.9:80\n    fleet-rate: 5/s\n")
+    assert agent.run(["check", file], check=False).stderr.startswith(f"{file}:4:5: upstream")
+    file.write_text(file.read_text() + "fleet: redis://cache\n")
+    agent.run(["check", file])
 
 
 def test_a_login_works_with_the_documented_acl_and_is_never_shown(lab, net, agent, redis):

@@ -55,6 +55,15 @@ static int unknown_flag(const struct cli_command *command, const char *word, con
 	AUTO_FREE char *spelt = NULL;
 	struct suggestion suggestion = {.word = *name ? name : word + 1};
 
+	if ((command->takes & TAKES_SETTINGS) && setting_find(agent_table, name))
+		return error_set(
+			error, -EINVAL,
+			"--%s is for the whole agent, not for %s; put it in the file, or give it to `shunt run`",
+			name, command->name);
+	if (command->function == cli_set && !strcmp(name, "targets"))
+		return error_set(
+			error, -EINVAL,
+			"set does not change targets; edit the file and reload, or remove the circuit and add it again");
 	for (enum option_id option = 0; option < OPTION_COUNT; option++)
 		if (command_takes(command, option))
 			suggestion_offer(&suggestion, cli_options[option].name);
@@ -188,7 +197,11 @@ static int check_operands(const struct invocation *invocation, struct error *err
 		error_set(error, -EINVAL, "too few arguments");
 	else
 		return 0;
-	return error_append(error, -EINVAL, "; usage: shunt %s %s", command->name, command->usage);
+	error_append(error, -EINVAL, "; usage: shunt %s%s%s", command->name,
+		     *command->usage ? " " : "", command->usage);
+	if (count > most && (command->takes & TAKES_SETTINGS))
+		error_append(error, -EINVAL, ", where a SETTING is --key value");
+	return -EINVAL;
 }
 
 static int take_words(struct invocation *invocation, char **words, char **command_word,

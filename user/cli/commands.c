@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "cli/command.h"
 
@@ -126,10 +127,10 @@ const struct cli_command commands[] = {
 	 "Programs, pins and saved state all go. It refuses while the daemon runs: stop that "
 	 "instead.",
 	 {"shunt detach"}},
-	{"help", cli_help, "[COMMAND|settings]", 0, 1, 0,
-	 "Explain a command, or list the settings",
+	{"help", cli_help, "[COMMAND|KEY|settings]", 0, 1, 0,
+	 "Explain a command or a setting, or list the settings",
 	 "Any command also takes --help.",
-	 {"shunt help run", "shunt help settings"}},
+	 {"shunt help run", "shunt help open-for", "shunt help settings"}},
 	{0},
 };
 /* clang-format on */
@@ -144,11 +145,27 @@ const struct cli_command *command_find(const char *name)
 
 int command_unknown(const char *name, struct error *error)
 {
+	/* Other programs' words, which no likeness of spelling would find. */
+	static const char *const remedies[][2] = {
+		{"start", "`shunt run` starts the agent"},
+		{"stop", "SIGTERM stops the agent, as `systemctl stop shunt` does"},
+		{"restart",
+		 "`shunt reload` applies most changes; else use `systemctl restart shunt`"},
+		{"list", "`shunt status` lists the circuits"},
+		{"logs", "`shunt events` shows what has happened"},
+		{"rm", "`shunt remove` removes a circuit"},
+		{"delete", "`shunt remove` removes a circuit"},
+		{"version", "`shunt --version` shows it"},
+		{"fleet", "`shunt status --fleet` shows it"},
+	};
 	struct suggestion suggestion = {.word = name};
 
+	error_set(error, -EINVAL, "unknown command or circuit \"%.80s\"", name);
+	for (size_t i = 0; i < ARRAY_SIZE(remedies); i++)
+		if (!strcmp(name, remedies[i][0]))
+			return error_append(error, -EINVAL, "; %s", remedies[i][1]);
 	FOR_EACH_COMMAND(command)
 		suggestion_offer(&suggestion, command->name);
-	error_set(error, -EINVAL, "unknown command or circuit \"%.80s\"", name);
 	return suggestion_append(&suggestion, "`shunt --help` lists the commands", -EINVAL, error);
 }
 

@@ -138,7 +138,8 @@ int cli_why(const struct invocation *invocation, struct error *error)
 	int err = place_parse(address, &place, error);
 
 	if (err)
-		return err;
+		return error_append(error, err,
+				    "; `shunt status NAME` lists a circuit's addresses");
 	request = json_pack("{s:s, s:s}", "command", "why", "address", address);
 	if (invocation->options[OPTION_JSON])
 		return client_print(&invocation->run.instance, request, error);

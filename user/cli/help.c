@@ -1,4 +1,5 @@
 /* --help, and `shunt help`. */
+#include <errno.h>
 #include <string.h>
 
 #include "cli/command.h"
@@ -48,16 +49,20 @@ static void print_options(const struct cli_command *command)
 	}
 }
 
+static void print_setting(const struct setting *setting)
+{
+	AUTO_FREE char *placeholder = setting_placeholder(setting);
+	AUTO_FREE char *help = text_printf("%s [%s]", setting->help, setting_preset_words(setting));
+
+	print_wrapped(printf("  --%s %s", setting->key, placeholder), OPTION_COLUMN, help);
+}
+
 static void print_settings(const struct setting *table)
 {
 	FOR_EACH_SETTING(setting, table) {
-		AUTO_FREE char *placeholder = setting_placeholder(setting);
-		AUTO_FREE char *help =
-			text_printf("%s [%s]", setting->help, setting_preset_words(setting));
-
 		if (setting->heading)
 			printf("\n%s:\n", setting->heading);
-		print_wrapped(printf("  --%s %s", setting->key, placeholder), OPTION_COLUMN, help);
+		print_setting(setting);
 	}
 }
 
@@ -113,6 +118,26 @@ void help_print(const struct cli_command *command)
 		print_overview();
 }
 
+static int explain_setting(const char *key, struct error *error)
+{
+	const struct setting *setting =
+		setting_find(circuit_table, key) ?: setting_find(agent_table, key);
+	struct suggestion suggestion = {.word = key};
+
+	if (setting) {
+		print_setting(setting);
+		return 0;
+	}
+	FOR_EACH_COMMAND(command)
+		suggestion_offer(&suggestion, command->name);
+	suggestion_offer(&suggestion, "settings");
+	setting_suggest(circuit_table, &suggestion);
+	setting_suggest(agent_table, &suggestion);
+	error_set(error, -EINVAL, "no command or setting is named \"%.80s\"", key);
+	return suggestion_append(&suggestion, "`shunt help` and `shunt help settings` list them",
+				 -EINVAL, error);
+}
+
 int cli_help(const struct invocation *invocation, struct error *error)
 {
 	const char *topic = invocation->operands[0];
@@ -124,7 +149,7 @@ int cli_help(const struct invocation *invocation, struct error *error)
 		return 0;
 	}
 	if (topic && !command_find(topic))
-		return command_unknown(topic, error);
+		return explain_setting(topic, error);
 	help_print(topic ? command_find(topic) : NULL);
 	return 0;
 }

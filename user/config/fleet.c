@@ -202,9 +202,14 @@ static int parse_quorum(const struct setting *setting, const char *text, void *f
 	static const struct setting as_share = {.type = &type_share, .min = "0.01%", .max = "100%"};
 	struct quorum *quorum = field;
 
-	if (strpbrk(text, "%p"))
+	if (strchr(text, '%'))
 		return type_share.parse(&as_share, text, &quorum->share, out, error);
-	return type_count.parse(setting, text, &quorum->hosts, out, error);
+	if (type_count.parse(setting, text, &quorum->hosts, out, error))
+		return error_set(
+			error, -EINVAL,
+			"\"%.40s\" is not a quorum; use %s to %s hosts, a share such as 30%%, or off",
+			text, setting->min, setting->max);
+	return 0;
 }
 
 const struct value_type type_server = {"URL", .parse = parse_server, .clear = clear_server,
@@ -215,34 +220,42 @@ const struct value_type type_fleet_name = {"NAME", .parse = parse_name, .clear =
 const struct value_type type_quorum = {"N|PERCENT", .dimension = DIMENSION_COUNT,
 				       .parse = parse_quorum};
 
-static int check_circuit(const struct circuit_config *circuit, bool has_server, struct error *error)
+int circuit_config_check_fleet(const struct circuit_config *circuit, bool has_server,
+			       const char **culprit, struct error *error)
 {
 	const struct settings *settings = &circuit->settings;
 	bool has_quorum = quorum_is_set(settings->fleet_quorum);
 
-	if (!has_server && (has_quorum || settings->fleet_rate.per_second))
-		return error_set(error, -EINVAL,
-				 "%s needs a server to share through; set the top-level key, as in "
-				 "`fleet: redis://10.0.0.5:6379`",
-				 has_quorum ? "fleet-quorum" : "fleet-rate");
-	if (has_quorum && circuit->kind == KIND_SERVICE)
-		return error_set(error, -EINVAL,
-				 "fleet-quorum is for upstreams, which all hosts call; remove it");
-	if (settings->fleet_start_rate > settings->fleet_rate.per_second)
-		return error_set(error, -EINVAL,
-				 "fleet-start-rate must be at most fleet-rate; change one of them");
-	return 0;
+	*culprit = has_quorum ? "fleet-quorum" : "fleet-rate";
+	if (!has_server && (has_quorum || settings->fleet_rate.per_second)) {
+		error_set(error, -EINVAL,
+			  "%s needs a server to share through; set the top-level key, as in "
+			  "`fleet: redis://10.0.0.5:6379`",
+			  *culprit);
+	} else if (has_quorum && circuit->kind == KIND_SERVICE) {
+		error_set(error, -EINVAL,
+			  "fleet-quorum is for upstreams, which all hosts call; remove it");
+	} else if (settings->fleet_start_rate > settings->fleet_rate.per_second) {
+		*culprit = "fleet-start-rate";
+		error_set(error, -EINVAL,
+			  "fleet-start-rate must be at most fleet-rate; change one of them");
+	} else {
+		return 0;
+	}
+	return circuit_config_blame(circuit, error);
 }
 
 int config_check_fleet(const struct config *config, struct error *error)
 {
 	const struct fleet_settings *fleet = &config->agent.fleet;
+	const char *culprit;
 
 	if (fleet->server.password && fleet->password_file)
 		return error_set(error, -EINVAL,
 				 "fleet has a password, and fleet-password-file is set; keep one");
 	for (size_t i = 0; i < config->circuit_count; i++)
-		if (check_circuit(config->circuits[i], fleet->server.text, error))
-			return circuit_config_blame(config->circuits[i], error);
+		if (circuit_config_check_fleet(config->circuits[i], fleet->server.text, &culprit,
+					       error))
+			return -EINVAL;
 	return 0;
 }

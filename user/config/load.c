@@ -12,6 +12,7 @@ struct loader {
 	struct document document;
 	struct config *config;
 	struct error *error;
+	bool has_fleet; /* anywhere in the file, or on the command line */
 };
 
 /* A value's scalars: the items of a sequence, or the value itself. */
@@ -168,7 +169,8 @@ static int load_circuit(struct loader *loader, enum circuit_kind kind, const str
 										  entry))
 			return -EINVAL;
 	}
-	if (circuit_config_finish(circuit, &culprit, loader->error))
+	if (circuit_config_finish(circuit, &culprit, loader->error) ||
+	    circuit_config_check_fleet(circuit, loader->has_fleet, &culprit, loader->error))
 		return blame(loader, key_node(&entries, culprit, named->key_node));
 	if (config_add(loader->config, circuit, loader->error))
 		return blame(loader, named->key_node);
@@ -192,6 +194,7 @@ static int load_root(struct loader *loader)
 	int err = read_entries(loader, document_root(&loader->document),
 			       "keys such as \"upstreams:\" and \"services:\"", &entries);
 
+	loader->has_fleet |= key_node(&entries, "fleet", NULL) != NULL;
 	for (size_t i = 0; !err && i < entries.count; i++) {
 		const struct entry *entry = &entries.items[i];
 
@@ -205,10 +208,12 @@ static int load_root(struct loader *loader)
 	return err;
 }
 
-static int load_file(const char *path, struct config *config, struct error *error)
+static int load_file(const struct run_options *options, struct config *config, struct error *error)
 {
-	struct loader loader = {.config = config, .error = error};
-	int err = document_read(path, &loader.document, error);
+	struct loader loader = {.config = config,
+				.error = error,
+				.has_fleet = json_object_get(options->agent, "fleet")};
+	int err = document_read(options->file, &loader.document, error);
 
 	if (!err)
 		err = load_root(&loader);
@@ -223,7 +228,7 @@ int config_load(const struct run_options *options, struct config **config, struc
 	json_t *value;
 	size_t i;
 
-	if (options->file && load_file(options->file, loaded, error))
+	if (options->file && load_file(options, loaded, error))
 		return -EINVAL;
 	json_object_foreach(options->agent, key, value)
 		if (config_set_agent(loaded, key, json_string_value(value), error))

@@ -62,14 +62,18 @@ static void explain_bucket(struct inquiry *inquiry, enum meter meter)
 	double tokens =
 		(double)(inquiry->now_ns + BUCKET_EPOCH_NS - bucket) / SECOND_NS * rate->per_second;
 	const char *name = reason_name(REASON_RATE + meter);
-	char time[DURATION_TEXT_SIZE];
+	char time[DURATION_TEXT_SIZE], share[64] = "";
 
+	if (meter == METER_CALLS && inquiry->settings->fleet_rate.per_second)
+		snprintf(share, sizeof(share), "; this host has %g/s of fleet-rate",
+			 rate->per_second);
 	if (wait_ns)
-		add_stage(inquiry, name, true, "the bucket is empty; next token in %s",
-			  text_duration(wait_ns, time));
+		add_stage(inquiry, name, true, "the bucket is empty; next token in %s%s",
+			  text_duration(wait_ns, time), share);
 	else
-		add_stage(inquiry, name, false, "%" PRIu64 " of %.0f tokens left",
-			  (uint64_t)(tokens < rate->burst ? tokens : rate->burst), rate->burst);
+		add_stage(inquiry, name, false, "%" PRIu64 " of %.0f tokens left%s",
+			  (uint64_t)(tokens < rate->burst ? tokens : rate->burst), rate->burst,
+			  share);
 }
 
 static void explain_slots(struct inquiry *inquiry, enum reason reason, int64_t used, uint32_t limit)
