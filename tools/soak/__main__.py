@@ -63,13 +63,15 @@ def check_counts(scene: Scene) -> None:
             caller.http.close()
             if sent := caller.refused_paths.intersection(scene.servers[caller.name].paths):
                 faults.append(f"refused calls reached {caller.name}: {sorted(sent)[:10]}")
-    for name in "healthy", "datagrams", "web":
+    for name in "healthy", "datagrams", "relayed", "web":
         circuit = scene.agent.circuit(name)
         if circuit["failed"] or any(circuit["refused"].values()) or not circuit["admitted"]:
             faults.append(f"{name} was always well, and status shows {circuit}")
+    if scene.count("relayed", "200") <= len(scene.servers["relayed"].paths):
+        faults.append("the relay never answered from its cache")
     if not scene.count("limited", "429"):
         faults.append("the rate never refused a call")
-    for name in "healthy", "flapping", "far", "web":
+    for name in "healthy", "flapping", "far", "relayed", "shielded", "web":
         wait_for(lambda: not any(map(scene.agent.circuit(name).get, ["connections", "inflight"])),
                  f"the slots of {name} to come back", PATIENCE_S)
 

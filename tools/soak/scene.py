@@ -6,7 +6,7 @@ from typing import Any
 
 from lab import IPV6, Address, Lab
 
-from .traffic import Caller, HttpCaller, Server, UdpCaller
+from .traffic import Caller, HttpCaller, RelayedCaller, Server, UdpCaller
 
 MAX_FLOWS = 256
 METRICS = Address("127.0.0.1", 9464)
@@ -14,10 +14,11 @@ FAR = Address("172.16.0.2", 8080)  # behind the device that vanishes
 SCANNED = "198.18.0.0/16"
 
 WELL = {"200"}
-SICK = {"200", "500", "503", "504", "refused", "broken", "silence"}
+SICK = {"200", "500", "502", "503", "504", "refused", "broken", "silence"}
 GUARDED = {"max-inflight": 50, "max-connections": 5000, "timeout": "20s", "rate": "5000/s"}
 TOUCHY = {"timeout": "300ms", "connect-timeout": "300ms", "open-for": "200ms",
           "max-open-for": "1s", "max-inflight": 50}
+RELAYED = {"queue": "1s", "retries": 1, "coalesce": "on"}
 
 
 def circuit(*targets: object, **settings: Any) -> dict[str, Any]:
@@ -45,6 +46,8 @@ class Scene:
             ("loopback", local, Address("127.0.0.1", 8002)),
             ("flapping", remote, remote.address(8003)),
             ("limited", remote, remote.address(8004)),
+            ("relayed", remote, remote.address(8006)),
+            ("shielded", remote, remote.address(8007)),
             ("far", remote, FAR),
             ("web", local, local.address(80)),
             ("web6", local, local.address(80, IPV6))]}
@@ -55,6 +58,8 @@ class Scene:
             "datagrams": circuit(f"{datagrams}/udp"),
             "flapping": circuit(at["flapping"], **TOUCHY),
             "limited": circuit(at["limited"], rate="10/s"),
+            "relayed": circuit(at["relayed"], **GUARDED, **RELAYED, cache="1s"),
+            "shielded": circuit(at["shielded"], **TOUCHY, **RELAYED, stale="60s"),
             "far": circuit(FAR, **TOUCHY),
             "scanned": circuit(f"{SCANNED}:9/udp", window="1s", **{"max-open-for": "1s"})}
         self.services = {
@@ -66,6 +71,8 @@ class Scene:
             *(HttpCaller(name, remote, at[name], WELL) for name in ("web", "web6")),
             *(HttpCaller(name, local, at[name], SICK, 1) for name in ("flapping", "far") * 2),
             HttpCaller("limited", local, at["limited"], {"200", "429", "refused"}),
+            RelayedCaller("relayed", local, at["relayed"], WELL),
+            RelayedCaller("shielded", local, at["shielded"], SICK, 1),
             UdpCaller("datagrams", local, remote, datagrams)]
 
         self.write_config()

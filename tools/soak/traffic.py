@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import random
+import select
 import socket
 import threading
 from collections import Counter
@@ -23,6 +24,12 @@ _call_ids = itertools.count()
 
 def body_of(seed: str, size: int) -> bytes:
     return hashlib.shake_128(seed.encode()).digest(size)
+
+
+def is_readable(sock: socket.socket) -> bool:
+    poll = select.poll()
+    poll.register(sock, select.POLLIN)
+    return bool(poll.poll(0))
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -109,8 +116,11 @@ class HttpCaller(Caller):
         self.http = HTTPConnection(*to, timeout=patience_s)
         self.refused_paths: set[str] = set()
 
+    def next_path(self) -> str:
+        return f"/{next(_call_ids)}/{random.choice(SIZES)}"
+
     def call(self) -> str:
-        path = f"/{next(_call_ids)}/{random.choice(SIZES)}"
+        path = self.next_path()
         try:
             outcome = self.exchange(path)
         except (OSError, HTTPException) as error:
@@ -123,7 +133,7 @@ class HttpCaller(Caller):
         return outcome
 
     def exchange(self, path: str) -> str:
-        body = body_of(path, random.choice(SIZES))
+        body = body_of(path, random.choice(SIZES)) if random.random() < 0.5 else None
         if not self.http.sock:
             self.http.connect()
         with suppress(ConnectionError):  # a refusal may come before the whole body has left
@@ -133,6 +143,21 @@ class HttpCaller(Caller):
         if answer.status in (200, 500) and received != wanted:
             return "a corrupt answer"
         return str(answer.status)
+
+
+class RelayedCaller(HttpCaller):
+    """Repeats its paths, so that stored answers are used."""
+
+    def next_path(self) -> str:
+        return f"/{random.randrange(3)}/{random.choice(SIZES)}"
+
+    def call(self) -> str:
+        # A relay that is about to end closes its idle connections, as any server may.
+        if self.http.sock and is_readable(self.http.sock):
+            self.http.close()
+        outcome = super().call()
+        self.refused_paths.clear()
+        return outcome
 
 
 class UdpCaller(Caller):

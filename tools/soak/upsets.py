@@ -29,19 +29,20 @@ def wait_until_well(scene: Scene, name: str) -> None:
 
 
 def flap(scene: Scene, dice: random.Random) -> None:
-    server, sickness = scene.servers["flapping"], dice.choice(["500", "hang", "close", "mute"])
+    name = dice.choice(["flapping", "shielded"])
+    server, sickness = scene.servers[name], dice.choice(["500", "hang", "close", "mute"])
     if sickness == "mute":
         scene.remote.nft(f"""table inet mute {{ chain input {{
             type filter hook input priority 0; tcp dport {server.address.port} drop; }}; }}""")
     else:
         server.sickness = sickness
-    wait_until_refusing(scene, "flapping")
+    wait_until_refusing(scene, name)
     if dice.random() < 0.3:
         reload(scene, dice)
     time.sleep(dice.uniform(0, 2))
     server.sickness = ""
     scene.remote.nft("flush ruleset")
-    wait_until_well(scene, "flapping")
+    wait_until_well(scene, name)
 
 
 def reload(scene: Scene, dice: random.Random) -> None:
