@@ -11,7 +11,7 @@ from typing import NamedTuple
 from lab import Lab, wait_for
 
 from .scene import Scene
-from .traffic import PATIENCE_S, HttpCaller, faults
+from .traffic import PATIENCE_S, HttpCaller, faults, history
 from .upsets import UPSETS, kill
 
 # Growth shows only in a daemon that lives long, so it is killed in the first part alone.
@@ -36,9 +36,10 @@ def usage(pid: int) -> Usage:
 def run_round(scene: Scene, dice: random.Random, killing: bool) -> Usage:
     upsets = UPSETS + [kill] * 2 * killing
     for upset in dice.sample(upsets, len(upsets)):
+        history.append(upset.__name__)
         upset(scene, dice)
         if faults:
-            raise RuntimeError(f"{len(faults)} faults during {upset.__name__}: {faults[:10]}")
+            raise RuntimeError(f"the last upsets were {', '.join(history[-6:])}")
     used = usage(scene.agent.process.pid)
     print(f"{time.monotonic() - scene.started_s:5.0f} s: "
           f"{sum(caller.outcomes.total() for caller in scene.callers):7} calls, "

@@ -19,6 +19,7 @@ PAUSE_S = 0.04
 SIZES = [0, 1, 100, 1400, 1500, 9000] * 4 + [70_000, 300_000]
 
 faults: list[str] = []
+history = ["the start"]  # the upsets so far
 _call_ids = itertools.count()
 
 
@@ -101,10 +102,10 @@ class Caller(threading.Thread):
     def run(self) -> None:
         with self.host.entered():
             while not self.stopping.wait(random.uniform(0, 2 * PAUSE_S)):
-                outcome = self.call()
+                upset, outcome = history[-1], self.call()
                 self.outcomes[outcome] += 1
                 if outcome not in self.allowed:
-                    faults.append(f"a call to {self.name} at {self.to} ended with: {outcome}")
+                    faults.append(f"a call to {self.name}, begun in {upset}, ended in: {outcome}")
 
 
 class HttpCaller(Caller):
