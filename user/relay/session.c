@@ -1,6 +1,8 @@
 /* A steered connection: reads its requests, moves each through its phases, and closes. */
 #include "relay/session.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/memory.h"
 #include "relay/call.h"
@@ -353,16 +355,20 @@ static void set_timer(struct session *session)
 	evtimer_add(session->timer, (&(struct timeval){wait_us / 1000000, wait_us % 1000000}));
 }
 
-/* Changes with all that a further look could depend on. */
-static size_t mileage(const struct session *session)
+/* All that a further look could depend on. Some counts restart, so a sum could hide a change. */
+struct mileage {
+	size_t counts[5];
+};
+
+static struct mileage mileage(const struct session *session)
 {
-	return session->moves + session->caller.taken + session->server.taken +
-	       session->caller.written + session->server.written;
+	return (struct mileage){{session->moves, session->caller.taken, session->server.taken,
+				 session->caller.written, session->server.written}};
 }
 
 static void take_turn(struct session *session)
 {
-	size_t before;
+	struct mileage before, after;
 
 	do {
 		unsigned moves = session->moves;
@@ -372,7 +378,8 @@ static void take_turn(struct session *session)
 		/* Not between phases, so that a head and its body leave together. */
 		if (moves == session->moves)
 			flush_caller(session);
-	} while (session->phase != OVER && mileage(session) != before);
+		after = mileage(session);
+	} while (session->phase != OVER && memcmp(&before, &after, sizeof(after)) != 0);
 	if (session->phase == OVER) {
 		session_free(session);
 		return;
