@@ -3,14 +3,17 @@
 
 #include "request.h"
 
-INLINE __u32 result_of_status(const struct rules *rules, __u32 status)
+/* After an unread HEAD, what looks like a status may lie in a body. */
+INLINE __u32 result_of_status(const struct rules *rules, const struct flow *flow, __u32 status)
 {
 	__u32 bit = status - 100;
 
 	if (bit >= 8 * sizeof(rules->fail_on))
 		return FAILURE_NONE;
 	OPAQUE(bit);
-	return rules->fail_on[bit / 64 % 8] >> bit % 64 & 1 ? status : FAILURE_NONE;
+	if (LIKELY(!(rules->fail_on[bit / 64 % 8] >> bit % 64 & 1)))
+		return FAILURE_NONE;
+	return flow_is_out_of_step(flow) ? NO_OUTCOME : status;
 }
 
 /* A service has answered requests that went by unread: out of order, or framed to mislead. They
@@ -65,7 +68,7 @@ INLINE bool answer_http(const struct job *job, struct flow *flow, struct scan *s
 		flow->pending = LESSER(flow->pending, 1);
 	}
 	if (LIKELY(flow_has_call(flow)))
-		answer_call(&scope, job, flow, result_of_status(scope.rules, status));
+		answer_call(&scope, job, flow, result_of_status(scope.rules, flow, status));
 	else if (is_service(&scope) && status != 400 && status != 408)
 		scan->requests++; /* servers send those two of their own accord */
 	return flow->flags & FLOW_UNREAD;

@@ -17,6 +17,12 @@ INLINE bool flow_has_call(const struct flow *flow)
 	return flow->pending || flow->flags & FLOW_OPENING;
 }
 
+/* Requests may be out that were never read, so answers cannot be paired with those that were. */
+INLINE bool flow_is_out_of_step(const struct flow *flow)
+{
+	return (flow->flags & (FLOW_STRAYED | FLOW_PIPELINED)) == (FLOW_STRAYED | FLOW_PIPELINED);
+}
+
 /* Whether the caller has sent all of its request. */
 INLINE bool request_is_whole(const struct flow *flow)
 {

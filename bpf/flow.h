@@ -69,6 +69,7 @@ enum flow_flag {
 	FLOW_OVERDRAWN = 1 << 9, /* its last request was over a limit, and could not be refused */
 	FLOW_PROMPTED = 1 << 10, /* the daemon is sending a prompt */
 	FLOW_PINGED = 1 << 11,	 /* the caller's HTTP/2 ping is unanswered */
+	FLOW_STRAYED = 1 << 12,	 /* bytes went by unread, and no quiet moment has come since */
 
 	/* Of the present call. */
 	FLOW_OPENING = 1 << 16, /* the handshake's call: it has no request and no outcome yet */

@@ -113,10 +113,11 @@ INLINE enum manner request_manner(const struct packet *packet, const struct flow
 	const struct reader *asking = &flow->side[CALLER].reader;
 	const struct reader *answering = &flow->side[SERVER].reader;
 	__u32 start = asking->state == READER_LOST ? packet->seq : asking->at;
-	bool answered = answering->state == READER_LOST ? !(flow->flags & FLOW_PIPELINED)
-							: (answering->state == READER_IDLE ||
-							   answering->state == READER_PAUSED) &&
-								  answering->at == packet->ack;
+	bool answered =
+		answering->state == READER_LOST
+			? !(flow->flags & FLOW_PIPELINED) && flow->side[SERVER].next == packet->ack
+			: (answering->state == READER_IDLE || answering->state == READER_PAUSED) &&
+				  answering->at == packet->ack;
 
 	if (asking->state > READER_IDLE)
 		return MUST_ADMIT; /* the segment also ends a request that was admitted */
@@ -124,10 +125,21 @@ INLINE enum manner request_manner(const struct packet *packet, const struct flow
 	    (start == packet->seq || !seq_before(flow->side[SERVER].ack, start)))
 		return MAY_REFUSE;
 	/* Dropped for now, it comes again when the answers before it are through. */
-	return start == packet->seq && answering->state != READER_LOST &&
+	return start == packet->seq && asking->state != READER_LOST &&
+			       answering->state != READER_LOST &&
 			       !protocol_takes_turns(flow->protocol)
 		       ? MAY_DELAY
 		       : MUST_ADMIT;
+}
+
+/* Whether the readers' places are still guesses. A refusal could then fall inside a request or take
+ * another's answer, and a delay could wait for an answer that has come. */
+INLINE bool still_strays(const struct scope *scope, struct flow *flow, bool quiet)
+{
+	if (quiet && flow->side[CALLER].reader.state != READER_LOST &&
+	    (!(flow->flags & FLOW_PIPELINED) || call_waited_ns(flow, scope->now_ns) >= SETTLE_NS))
+		flow->flags &= ~FLOW_STRAYED;
+	return flow->flags & FLOW_STRAYED && !REPLAYING;
 }
 
 INLINE void call_for_requests(struct call *call, const struct scope *scope, const struct flow *flow,
@@ -188,12 +200,16 @@ INLINE enum action request_judge(struct __sk_buff *skb, const struct scope *scop
 	enum manner manner;
 	enum reason reason;
 	struct side *caller;
+	bool quiet;
 
 	caller = &flow->side[CALLER];
 	/* Its handshake has already been counted as a call that would have been refused. */
 	if ((flow->flags & (FLOW_OPENING | FLOW_SHADOW)) == (FLOW_OPENING | FLOW_SHADOW))
 		return ACTION_PASS;
 	manner = request_manner(&job->packet, flow);
+	quiet = manner == MAY_REFUSE;
+	if (UNLIKELY(flow->flags & FLOW_STRAYED) && still_strays(scope, flow, quiet))
+		manner = MUST_ADMIT;
 	call_for_requests(&job->call, scope, flow, scan);
 	if (scope->rules->exempt_paths[0] && scan->protocol <= PROTOCOL_HTTP &&
 	    scan->requests == 1 && scan_saw(scan, EVENT_PROVEN) &&
@@ -220,7 +236,7 @@ INLINE enum action request_judge(struct __sk_buff *skb, const struct scope *scop
 		count_refusal(scope, reason, job->call.client, scan->requests);
 		return flow_refuse(job, flow, reason, FAREWELL_RESET);
 	}
-	if ((manner != MAY_REFUSE || scan->requests > 1) && !protocol_takes_turns(scan->protocol))
+	if ((!quiet || scan->requests > 1) && !protocol_takes_turns(scan->protocol))
 		flow->flags |= FLOW_PIPELINED;
 	return ACTION_PASS;
 }
@@ -239,9 +255,12 @@ INLINE void request_commit(struct __sk_buff *skb, const struct scope *scope, con
 			flow->tickets = TICKETS_OVER;
 		flow->flags &= ~(FLOW_OPENING | FLOW_PREPAID | FLOW_TALLIED | FLOW_WAITING);
 		flow->token = scan->seq;
-		/* A caller that does not pipeline has had all the answers so far. */
+		/* A caller that does not pipeline has had all the answers so far. For one that
+		 * does, the next bytes may be the middle of a body, so they decide nothing. */
+		if (answering->state == READER_LOST && flow_is_out_of_step(flow))
+			flow->flags |= FLOW_COUNTED;
 		if (answering->state == READER_LOST || answering->state == READER_PAUSED)
-			reader_restart(answering, job->packet.ack, 0);
+			reader_restart(answering, flow->side[SERVER].next, 0);
 	}
 	if (UNLIKELY(scan->marks) && flow->pending < 32)
 		flow->marks |= (__u64)scan->marks << flow->pending >> 1;
@@ -273,6 +292,16 @@ INLINE bool scan_is_chatter(const struct scan *scan)
 	       scan->end - scan->seq <= tls_ping_size(TLS_VERSION_12);
 }
 
+/* A lost reader looks for a request only where the server has all that came before. Anywhere else
+ * it may be in the middle of a body. */
+INLINE bool lost_reader_wants(const struct flow *flow, const struct packet *packet)
+{
+	const struct side *server = &flow->side[SERVER];
+
+	return !seq_before(packet->seq, flow->side[CALLER].next) &&
+	       (!server->heard_s || server->ack == packet->seq);
+}
+
 FUNCTION request_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
 {
 	const struct packet *packet;
@@ -287,7 +316,7 @@ FUNCTION request_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
 	packet = &job->packet;
 	caller = &flow->side[CALLER];
 	waiting = flow->pending;
-	if (caller->reader.state == READER_LOST ? seq_before(packet->seq, caller->next)
+	if (caller->reader.state == READER_LOST ? !lost_reader_wants(flow, packet)
 						: !reader_wants(&caller->reader, packet)) {
 		if (flow->flags & FLOW_WAITING && seq_before(caller->reader.at, packet->seq))
 			return ACTION_DROP;

@@ -115,7 +115,7 @@ FUNCTION tcp_lost(struct job *job, struct flow *flow)
 	if (!job || !flow || !scope_open(&scope, job->endpoint_id))
 		return 0;
 	side_of(flow, !job->sender)->reader.state = READER_LOST;
-	flow->flags &= ~FLOW_WAITING;
+	flow->flags = (flow->flags | FLOW_STRAYED) & ~FLOW_WAITING;
 	if (job->sender == SERVER || !flow_has_call(flow))
 		return 0;
 	/* Where answers are never seen, connecting is all that can succeed. */

@@ -41,9 +41,9 @@ def record(lab: Lab) -> dict[str, Capture]:
     def calls(name: str, reconnect: bool, device: str) -> Capture:
         with recording(local, remote.ip(), lab.folder / name, f"-i {device}") as path:
             answers = wrk(local, web, CONNECTIONS, reconnect).answers
-        # wrk does not count the answers that are on their way when it stops.
+        # wrk counts neither its trial connection nor the answers on their way when it stops.
         return Capture(path, f"--upstream web={web} --timeout 5s", lambda circuit: bool(
-            0 <= circuit["succeeded"] - answers <= CONNECTIONS and not circuit["failed"]))
+            0 <= circuit["succeeded"] - answers <= CONNECTIONS + 1 and not circuit["failed"]))
 
     captures = {"kept": calls("kept", False, "eth0"), "fresh": calls("fresh", True, "eth0"),
                 "any": calls("any", True, "any")}
