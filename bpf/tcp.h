@@ -65,7 +65,10 @@ FUNCTION tcp_reset(struct job *job, struct flow *flow)
 	sender = side_of(flow, job->sender);
 	receiver = side_of(flow, !job->sender);
 	seq = job->packet.seq;
-	if (seq != sender->next && seq != receiver->ack)
+	/* A reset may overtake data and still be taken. From an upstream's caller it decides
+	 * nothing, so it is believed; if it were not, the server's own would be a failure. */
+	if (seq != sender->next && seq != receiver->ack &&
+	    (job->sender == SERVER || is_service(&scope)))
 		return ACTION_PASS;
 	flow_retire(flow, job->flow_id,
 		    job->sender == SERVER ? result_of_hanging_up(&scope, &job->packet, flow, seq)
