@@ -289,7 +289,7 @@ INLINE void request_commit(struct __sk_buff *skb, const struct scope *scope, con
 INLINE bool scan_is_chatter(const struct scan *scan)
 {
 	return !scan_saw(scan, EVENT_REQUEST) && !(scan->reader.flags & READER_FRESH) &&
-	       scan->end - scan->seq <= tls_ping_size(TLS_VERSION_12);
+	       scan->end - scan->seq <= tls_own_ping_size(scan->reader.flags);
 }
 
 /* A lost reader looks for a request only where the server has all that came before. Anywhere else

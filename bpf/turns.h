@@ -75,8 +75,11 @@ FUNCTION turn_record(const struct job *job, struct flow *flow, __u64 header)
 
 	if (!job || !flow || !scope_open(&scope, job->endpoint_id))
 		return NO_ANSWER;
-	if (flow->flags & FLOW_HELLO)
+	if (flow->flags & FLOW_HELLO) {
+		if (header & TLS_NAMES_SHA_256 && flow->side[CALLER].reader.flags & READER_FRESH)
+			flow->side[CALLER].reader.flags |= TLS_SHA_256;
 		return FAILURE_NONE;
+	}
 	caller_flags = flow->side[CALLER].reader.flags;
 	if (tls_type(header) != TLS_DATA || caller_flags & READER_FRESH)
 		return NO_ANSWER;
@@ -109,7 +112,7 @@ FUNCTION turn_resolve(const struct job *job, struct flow *flow)
 	struct scope scope;
 
 	if (!job || !flow || !scope_open(&scope, job->endpoint_id) ||
-	    job->packet.payload_len <= tls_ping_size(flow->side[CALLER].reader.flags))
+	    job->packet.payload_len <= tls_own_ping_size(flow->side[CALLER].reader.flags))
 		return 0;
 	call_end(flow, FAILURE_NONE);
 	flow->flags |= FLOW_REUSED;

@@ -13,6 +13,10 @@
 #define HTTP2_UPDATE_LEN 13 /* WINDOW_UPDATE, and RST_STREAM too */
 #define HTTP2_MAX_UPDATES 4 /* in one record */
 #define TLS_12_MAX_FINISHED 105
+#define TLS_13_FINISHED(hash_len) (TLS_13_OVERHEAD + 4 + (hash_len))
+#define TLS_JAVA_PADDING 16 /* in each of its TLS 1.3 records */
+#define TLS_SUITE_AT 76	    /* in a ServerHello that has the usual session id of 32 bytes */
+#define TLS_NAMES_SHA_256 (1ULL << 8 * TLS_HEADER_LEN) /* above a ServerHello's header */
 
 enum tls_type {
 	TLS_CHANGE_CIPHER = 20,
@@ -24,14 +28,19 @@ enum tls_type {
 
 enum tls_state {
 	TLS_HEADER = READER_OWN,
+	TLS_SUITE,
 };
 
 enum tls_flag {
-	TLS_SEALED_RECORDS = 3, /* how many the caller has sent in its handshake */
+	/* During the caller's handshake. */
+	TLS_SEALED_RECORDS = 3, /* how many it has sent */
 	TLS_GREETED = 1 << 2,
 	TLS_CIPHER_CHANGED = 1 << 3,
+	TLS_SHA_256 = 1 << 5,
+	/* After it. */
 	TLS_VERSION_12 = 1 << 4,
-	TLS_LIKE_HTTP2 = 1 << 5, /* the caller has sent what may be a control frame */
+	TLS_LIKE_HTTP2 = 1 << 5, /* it has sent what may be a control frame */
+	TLS_PADDED = 1 << 6,
 };
 
 INLINE __u8 tls_type(__u64 header)
@@ -50,10 +59,15 @@ INLINE bool tls_is_header(__u64 header)
 	       (__u32)big16(header, 1) - 0x0300 <= 4 && tls_size(header) <= TLS_MAX_RECORD;
 }
 
-/* `flags` are those of the caller's reader. */
+/* The size of the server's ping, and of the caller's. `flags` are those of the caller's reader. */
 INLINE __u32 tls_ping_size(__u8 flags)
 {
 	return HTTP2_PING_LEN + (flags & TLS_VERSION_12 ? TLS_12_OVERHEAD : TLS_13_OVERHEAD);
+}
+
+INLINE __u32 tls_own_ping_size(__u8 flags)
+{
+	return tls_ping_size(flags) + (flags & TLS_PADDED ? TLS_JAVA_PADDING : 0);
 }
 
 INLINE bool tls_recognise(struct sample sample)
@@ -78,8 +92,10 @@ INLINE enum event tls_handshake(struct reader *reader, __u8 type, __u32 size)
 		 size <= TLS_12_MAX_FINISHED)
 		reader->flags = TLS_VERSION_12;
 	else if (type == TLS_DATA &&
-		 (size == TLS_13_OVERHEAD + 4 + 32 || size == TLS_13_OVERHEAD + 4 + 48 ||
-		  (++reader->flags & TLS_SEALED_RECORDS) == TLS_SEALED_RECORDS))
+		 size == TLS_JAVA_PADDING + TLS_13_FINISHED(reader->flags & TLS_SHA_256 ? 32 : 48))
+		reader->flags = TLS_PADDED;
+	else if (type == TLS_DATA && (size == TLS_13_FINISHED(32) || size == TLS_13_FINISHED(48) ||
+				      (++reader->flags & TLS_SEALED_RECORDS) == TLS_SEALED_RECORDS))
 		reader->flags = 0;
 	return EVENT_NONE;
 }
@@ -87,11 +103,11 @@ INLINE enum event tls_handshake(struct reader *reader, __u8 type, __u32 size)
 /* An HTTP/2 caller that reads a long answer sends window updates, which nothing answers. */
 INLINE enum event tls_data(struct reader *reader, __u32 size)
 {
-	__u32 len = size + HTTP2_PING_LEN - tls_ping_size(reader->flags);
+	__u32 len = size + HTTP2_PING_LEN - tls_own_ping_size(reader->flags);
 
 	if (len == HTTP2_ACK_LEN || len == HTTP2_UPDATE_LEN)
 		reader->flags |= TLS_LIKE_HTTP2;
-	if (size <= tls_ping_size(reader->flags))
+	if (size <= tls_own_ping_size(reader->flags))
 		return len == HTTP2_PING_LEN ? EVENT_PING : EVENT_NONE;
 	if (reader->flags & TLS_LIKE_HTTP2 && len <= HTTP2_MAX_UPDATES * HTTP2_UPDATE_LEN &&
 	    (len % HTTP2_UPDATE_LEN == 0 || len == HTTP2_ACK_LEN + HTTP2_UPDATE_LEN))
@@ -99,10 +115,22 @@ INLINE enum event tls_data(struct reader *reader, __u32 size)
 	return EVENT_REQUEST;
 }
 
+/* Of TLS 1.3's cipher suites, 0x1302 alone has SHA-384. */
+INLINE enum event tls_suite(struct reader *reader, const __u8 *bytes, __u32 len)
+{
+	if (len > 1 && bytes[0] == 0x13 && bytes[1] != 0x02)
+		reader->number |= TLS_NAMES_SHA_256;
+	reader->flags = 0;
+	reader_jump(reader, tls_size(reader->number) - TLS_SUITE_AT, READER_IDLE);
+	return EVENT_RECORD;
+}
+
 INLINE enum event tls_step(struct reader *reader, const __u8 *bytes, __u32 len, bool answer)
 {
 	__u32 size;
 
+	if (reader->state == TLS_SUITE)
+		return tls_suite(reader, bytes, len);
 	reader->state = TLS_HEADER;
 	if (!reader_gather(reader, word_at(bytes), len, TLS_HEADER_LEN))
 		return EVENT_NONE;
@@ -111,6 +139,11 @@ INLINE enum event tls_step(struct reader *reader, const __u8 *bytes, __u32 len, 
 		return EVENT_NONE;
 	}
 	size = tls_size(reader->number);
+	if (answer && reader->flags & READER_FRESH && tls_type(reader->number) == TLS_HANDSHAKE &&
+	    size > TLS_SUITE_AT) {
+		reader_jump(reader, TLS_SUITE_AT - TLS_HEADER_LEN, TLS_SUITE);
+		return EVENT_NONE;
+	}
 	reader_jump(reader, size - TLS_HEADER_LEN, READER_IDLE);
 	if (answer)
 		return EVENT_RECORD;

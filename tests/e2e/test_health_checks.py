@@ -7,7 +7,7 @@ from clients import REFUSED, call, calls, connect
 from counters import assert_opened, counts, endpoint
 from lab import wait_for
 from layouts import LAYOUTS
-from operations import events, warned
+from operations import events, states, warned
 from servers import TcpServer, close, hang, reply, response
 
 
@@ -37,16 +37,19 @@ def test_the_breaker_stays_open_to_calls_until_a_check_passes(lab, serve, family
 
 
 def hint_then(status):
-    return lambda peer, request: peer.send(b"HTTP/1.1 103 Hints\r\nLink: </>\r\n\r\n" + response(status))
+    hint = b"HTTP/1.1 103 Early Hints\r\nLink: </>\r\n\r\n"
+    return lambda peer, request: peer.send(hint + response(status))
 
 
 @pytest.mark.parametrize("answer, cause", [
-    (reply(404), "failed: HTTP 404"), (hint_then(500), "failed: HTTP 500"), (hang, "failed: timeout"),
-    (close, "failed: closed in place"), (lambda peer, _: peer.send(bytes(100_000)), "failed: timeout"),
+    (reply(404), "failed: HTTP 404"), (hint_then(500), "failed: HTTP 500"),
+    (hang, "failed: timeout"), (close, "failed: closed in place"),
+    (lambda peer, _: peer.send(bytes(100_000)), "failed: timeout"),
     (reply(302), "passed"), (hint_then(204), "passed")])
 def test_only_a_good_status_in_time_passes(agent, upstream, answer, cause):
     upstream.answer = answer
-    agent.start(f"--upstream api={upstream.target} --open-for 50ms --timeout 500ms --health-check /up")
+    agent.start(f"--upstream api={upstream.target} --open-for 50ms --timeout 500ms "
+                "--health-check /up")
     agent.run("report api failed --count 5")
     wait_for(lambda: cause in endpoint(agent, "api")["cause"], f"the cause to be {cause}")
 
@@ -68,12 +71,26 @@ def test_a_tcp_check_closes_the_breaker_once_the_port_is_open(net, agent, serve)
     address = net.remote.address(7000)
     agent.start(f"--upstream db={address} --failures 1 --open-for 50ms --health-check tcp")
     assert call(net.local, address) == REFUSED
-    wait_for(lambda: "check failed: Connection refused" in endpoint(agent, "db")["cause"], "a check")
+    wait_for(lambda: "failed: Connection refused" in endpoint(agent, "db")["cause"], "a check")
 
     server = serve(net.remote, TcpServer, port=7000)
 
     agent.wait_for_state("db", "closed")
     assert server.received == b"" and counts(agent, "db") == (1, 0, 1)
+
+
+def test_hung_endpoints_starve_no_other_of_its_check(net, agent, serve):
+    deaf = net.local.socket()
+    deaf.bind(("0.0.0.0", 7000))
+    deaf.listen(4096)
+    healthy = serve(net.local, ip="127.0.9.9", port=7001)
+    targets = [f"127.0.{n // 250}.{n % 250 + 1}:7000" for n in range(500)] + [healthy.target]
+    agent.start(f"--upstream pool={','.join(targets)} --open-for 50ms --timeout 500ms "
+                "--health-check /up")
+
+    agent.run("report pool failed --count 5")
+
+    wait_for(lambda: states(agent, "pool")[healthy.target] == "closed", "the last one's check")
 
 
 def test_a_tcp_check_does_not_close_what_requests_opened(net, agent, upstream):

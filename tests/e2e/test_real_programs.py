@@ -1,16 +1,25 @@
-"""Unmodified clients and servers: curl, Python's urllib and nginx."""
+"""Unmodified clients and servers: curl, Python, Node, Java, Go's hey and nginx."""
 
+import re
+import subprocess
+import sys
+import time
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import pytest
 from clients import calls
 from counters import counts
 from lab import IPV4, IPV6
 from lab.nginx import Nginx
-from servers import reply
+from servers import hang, reply
+from stock import TlsGateway
 
 SICK_WHILE_FLAGGED = "if (-f $document_root/sick) { return 502; } return 200 ok;"
+CALLERS = Path(__file__).with_name("callers")
+NODE = ["node", CALLERS / "caller.js"]
+JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", CALLERS / "Caller.java"]
 
 
 def curl(host, *arguments):
@@ -105,3 +114,118 @@ def test_nginx_as_a_proxy_goes_round_a_sick_backend(lab, net, agent, serve):
     statuses = calls(30, net.remote, proxy.address)
 
     assert (statuses.count(500), statuses.count(200)) == (3, 27)
+
+
+def test_nginx_as_a_proxy_passes_a_refusal_on_and_recovers(lab, net, agent, upstream):
+    proxy = Nginx(lab, net.local, net.local.address(80), """location / {
+                  proxy_pass http://pool; proxy_http_version 1.1;
+                  proxy_set_header Connection ""; }""",
+                  f"upstream pool {{ server {upstream.address}; keepalive 4; }}")
+    agent.start(f"--upstream api={upstream.address}")
+    assert calls(2, net.remote, proxy.address) == [200] * 2
+
+    agent.run("trip api")
+    assert calls(2, net.remote, proxy.address) == [503, 502]
+
+    agent.run("reset api")
+    assert calls(2, net.remote, proxy.address) == [200] * 2
+    assert len(upstream.requests) == 4
+
+
+def start_caller(host, command):
+    """Starts one of the programs in callers/, and returns a function that has it make a call."""
+    process = host.spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def ask(url, method="GET"):
+        print(method, url, file=process.stdin, flush=True)
+        return process.stdout.readline().strip()
+    return ask
+
+
+@pytest.mark.parametrize("command, refused", [
+    pytest.param([sys.executable, CALLERS / "caller.py"], "ConnectionError", id="python-requests"),
+    pytest.param([*NODE, "http"], "ECONNREFUSED", id="node"),
+    pytest.param([*JAVA, "HttpClient"], "ConnectException", id="java-HttpClient"),
+    pytest.param([*JAVA, "HttpURLConnection"], "ConnectException", id="java-HttpURLConnection"),
+])
+def test_a_pooling_client_reads_each_refusal_and_recovers(net, agent, upstream, command, refused):
+    agent.start(f"--upstream api={upstream.address}")
+    ask = start_caller(net.local, command)
+    upstream.routes["/hang"] = hang
+
+    for method in "GET", "POST":
+        assert ask(upstream.url, method) == "200"
+        agent.run("trip api")
+        assert [ask(upstream.url, method) for _ in range(2)] == ["503 open 60", refused]
+        agent.run("reset api")
+
+    agent.run("set api --rate 1/min --burst 1")
+    assert ask(upstream.url) == "200"
+    assert re.fullmatch(r"429 rate \d+", ask(upstream.url, "POST"))
+
+    agent.run("set api --rate off --timeout 1s")
+    assert [ask(upstream.url + "hang"), ask(upstream.url)] == ["504 timeout", "200"]
+    assert len(upstream.requests) == 5
+
+
+def hey(host, url, *options):
+    """How many calls got each status, and how many were refused a connection."""
+    report = host.run(["hey", *options, url], env={"PATH": "/usr/bin"}).stdout
+    found = {int(status): int(count)
+             for status, count in re.findall(r"\[(\d+)\]\t(\d+) responses", report)}
+    return found, sum(map(int, re.findall(r"\[(\d+)\]\t.*connection refused", report)))
+
+
+def test_go_reads_each_refusal_and_recovers(net, agent, upstream):
+    agent.start(f"--upstream api={upstream.address} --open-for 1min")
+    upstream.answer = reply(500)
+    assert hey(net.local, upstream.url, "-n", 20, "-c", 1) == ({500: 5, 503: 1}, 14)
+
+    upstream.answer = reply(200)
+    agent.run("reset api")
+    agent.run("set api --rate 1/min --burst 10")
+    assert hey(net.local, upstream.url, "-n", 40, "-c", 4, "-m", "POST", "-d", "x" * 10_000) == (
+        {200: 10, 429: 30}, 0)
+
+
+def test_node_is_released_from_a_hung_http2_stream_and_recovers(lab, net, agent, upstream):
+    front = TlsGateway(lab, net.remote, upstream)
+    agent.start(f"--upstream api={front.target} --timeout 1s --failures 1 --open-for 1min")
+    ask, url = start_caller(net.local, [*NODE, "http2"]), f"https://{front.address}/"
+    upstream.routes["/hang"] = hang
+
+    assert [ask(url), ask(url)] == ["200"] * 2
+    assert [ask(url + "hang"), ask(url)] == ["ECONNRESET", "ECONNREFUSED"]
+
+    agent.run("reset api")
+    assert ask(url) == "200"
+
+
+def test_gos_http2_window_updates_are_no_requests(lab, net, agent, upstream):
+    front = TlsGateway(lab, net.remote, upstream)
+    agent.start(f"--upstream api={front.target} --timeout 500ms --failures 1")
+    upstream.answer = reply(200, bytes(1 << 16))
+
+    statuses, _ = hey(net.local, f"https://{front.address}/", "-h2", "-n", 3, "-c", 1, "-q", 1)
+
+    assert (statuses, counts(agent, "api")[2]) == ({200: 3}, 0)
+
+
+@pytest.mark.parametrize("suite", ["TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384"])
+def test_javas_padded_tls_records_are_read_like_any_others(lab, net, agent, upstream, suite):
+    front = TlsGateway(lab, net.remote, upstream, f"ssl_conf_command Ciphersuites {suite};")
+    agent.start(f"--upstream api={front.target} --timeout 500ms --failures 1 --open-for 1min")
+    store, url = lab.folder / "store", f"https://{front.address}/"
+    net.local.run(f"keytool -importcert -noprompt -file {front.cert} -keystore {store} "
+                  "-storepass secret")
+    ask = start_caller(net.local, [
+        JAVA[0], f"-Djavax.net.ssl.trustStore={store}", "-Djavax.net.ssl.trustStorePassword=secret",
+        "-Djdk.internal.httpclient.disableHostnameVerification", *JAVA[1:], "HttpClient"])
+    upstream.routes["/hang"] = hang
+
+    assert ask(url) == "200"
+    time.sleep(0.7)
+    assert counts(agent, "api")[2] == 0
+
+    assert "Exception" in ask(url + "hang")
+    assert counts(agent, "api")[2] == 1

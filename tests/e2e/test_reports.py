@@ -3,6 +3,7 @@
 import json
 import shutil
 import socket
+import time
 
 import pytest
 from clients import REFUSED, call, calls
@@ -42,6 +43,14 @@ def test_calls_that_look_healthy_do_not_dilute_reports(net, agent, upstream):
     assert_opened(agent, "api", "10 of 20 calls reported within 10s failed")
 
 
+def test_failures_reported_far_apart_are_not_in_a_row(agent):
+    agent.start("--upstream api=192.0.2.2:1 --window 100ms")
+    agent.run("report api failed --count 4")
+    time.sleep(0.2)
+    agent.run("report api failed --count 4")
+    assert agent.circuit("api")["state"] == "closed"
+
+
 def test_a_report_goes_to_the_endpoint_named_or_else_to_all(agent):
     agent.start("--upstream api=192.0.2.2:1,[2001:db8:1::2]:1,192.0.2.2:2/udp --open-for 1min")
     agent.run("report api failed --count 5 --endpoint 192.0.2.2:2/udp")
@@ -77,8 +86,8 @@ def test_the_report_group_may_report_and_do_nothing_else(lab, agent):
     shunt = shutil.copy(SHUNT, lab.folder)
 
     def run_as(group, command):
-        return agent.host.run(f"setpriv --reuid 65534 --regid {group} --clear-groups {shunt} {command}",
-                              check=False, env=agent.env)
+        return agent.host.run(f"setpriv --reuid 65534 --regid {group} --clear-groups "
+                              f"{shunt} {command}", check=False, env=agent.env)
 
     assert run_as(GROUP, "report api failed").returncode == 0
     assert "permission denied" in run_as(GROUP, "trip api").stderr

@@ -264,7 +264,9 @@ bool breaker_report(struct breaker *breaker, const struct settings *settings,
 
 bool breaker_takes_checks(const struct settings *settings, const struct endpoint *endpoint)
 {
+	/* A link-local address does not say which link to call it on. */
 	return settings->health_check && endpoint->place.transport == IPPROTO_TCP &&
+	       !IN6_IS_ADDR_LINKLOCAL(&endpoint->place.ip) &&
 	       (!checks_by_http(settings) || protocol_of(settings, endpoint) <= PROTOCOL_HTTP);
 }
 

@@ -27,21 +27,14 @@ static int read_report(const struct request *request, struct report *report, str
 	return 0;
 }
 
-static int find_endpoint(const struct agent *agent, const struct live_circuit *circuit,
-			 const char *address, struct live_endpoint **found, struct error *error)
+static struct live_endpoint *find_endpoint(const struct agent *agent,
+					   const struct live_circuit *circuit,
+					   const struct place *place)
 {
-	char text[ADDRESS_TEXT_SIZE];
-	struct place place;
-	int id;
+	int id = tables_find(agent->tables, place);
+	struct live_endpoint *endpoint = id < 0 ? NULL : agent->registry.endpoints[id];
 
-	if (place_parse(address, &place, error))
-		return -EINVAL;
-	id = tables_find(agent->tables, &place);
-	*found = id < 0 ? NULL : agent->registry.endpoints[id];
-	if (*found && (*found)->circuit == circuit)
-		return 0;
-	return error_set(error, -ENOENT, "\"%s\" has no endpoint %s; `shunt status %s` lists them",
-			 circuit->name, place_format(&place, text), circuit->name);
+	return endpoint && endpoint->circuit == circuit ? endpoint : NULL;
 }
 
 static void report_on_endpoint(struct agent *agent, struct live_endpoint *endpoint,
@@ -77,8 +70,10 @@ int reports_take(struct agent *agent, const struct request *request, struct erro
 	struct live_circuit *circuit = registry_find(&agent->registry, request->name);
 	uint64_t now_ns = clock_now_ns();
 	struct live_endpoint *endpoint;
+	char text[ADDRESS_TEXT_SIZE];
+	struct place place;
 	struct circuit_config *config;
-	struct report report;
+	struct report report = {0};
 	int result = read_report(request, &report, error);
 
 	if (result < 0)
@@ -90,8 +85,13 @@ int reports_take(struct agent *agent, const struct request *request, struct erro
 		report_on_circuit(agent, circuit, report, now_ns);
 		return 0;
 	}
-	result = find_endpoint(agent, circuit, request->address, &endpoint, error);
-	if (result == 0)
-		report_on_endpoint(agent, endpoint, report, now_ns);
-	return result;
+	if (place_parse(request->address, &place, error))
+		return -EINVAL;
+	endpoint = find_endpoint(agent, circuit, &place);
+	if (!endpoint)
+		return error_set(error, -ENOENT,
+				 "\"%s\" has no endpoint %s; `shunt status %s` lists them",
+				 circuit->name, place_format(&place, text), circuit->name);
+	report_on_endpoint(agent, endpoint, report, now_ns);
+	return 0;
 }
