@@ -44,7 +44,7 @@ def hint_then(status):
 @pytest.mark.parametrize("answer, cause", [
     (reply(404), "failed: HTTP 404"), (hint_then(500), "failed: HTTP 500"),
     (hang, "failed: timeout"), (close, "failed: closed in place"),
-    (lambda peer, _: peer.send(bytes(100_000)), "failed: timeout"),
+    (lambda peer, _: peer.send(bytes(100_000)), "is not HTTP"),
     (reply(302), "passed"), (hint_then(204), "passed")])
 def test_only_a_good_status_in_time_passes(agent, upstream, answer, cause):
     upstream.answer = answer

@@ -1,13 +1,15 @@
 """The claims of docs/security.md that no other test covers."""
 
 import random
+import time
+from pathlib import Path
 
 import pytest
 from clients import REFUSED, Connection, call, calls, connect, request
 from counters import counts, refusals
 from hooks import SHUNT_ALL, pins, programs
 from lab import IPV6, Address, wait_for
-from operations import as_nobody, config_file, events, run_as_nobody
+from operations import as_nobody, config_file, events, large_config, run_as_nobody
 from packets import ACK, PSH, SYN, Segment, Wire, udp_fragments
 from servers import UdpServer, hang, reply
 
@@ -154,3 +156,26 @@ def test_a_sick_upstream_harms_only_its_own_callers(net, agent, serve):
 
     assert (counts(agent, "healthy"), refusals(agent, "healthy")) == ((5, 5, 0), {})
     assert {event["circuit"] for event in events(agent) if "circuit" in event} == {"sick"}
+
+
+def cpu_s(agent):
+    return int(Path(f"/proc/{agent.process.pid}/schedstat").read_text().split()[0]) / 1e9
+
+
+def test_an_endless_line_keeps_the_daemon_busy_neither_in_a_check_nor_at_the_metrics_port(
+        lab, net, agent, upstream):
+    upstream.answer = lambda peer, request: peer.send(bytes(100_000))
+    api = {"targets": [upstream.target], "open-for": "200ms", "health-check": "/up"}
+    metrics = net.local.address(9464)
+    net.local.sysctl("net.ipv4.tcp_wmem", "4096 16384 16384")
+    agent.start(["-c", config_file(lab, {"api": api, **large_config(1, 1000)}, metrics=str(metrics))])
+    scraper = connect(net.remote, metrics)
+    scraper.sendall(request("/metrics") + bytes(30_000))
+    scraper.recv(1)
+    agent.run("report api failed --count 5")
+    upstream.wait_for_requests(1)
+    before_s = cpu_s(agent)
+
+    time.sleep(2)
+
+    assert cpu_s(agent) - before_s < 0.2

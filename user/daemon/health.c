@@ -107,6 +107,9 @@ static void on_readable(struct bufferevent *stream, void *check)
 	snprintf(problem, sizeof(problem), "HTTP %u", status);
 	if (status >= 200)
 		finish(check, status < 400 ? NULL : problem);
+	/* Not a watermark: at one, libevent 2.1 calls this again and again. */
+	else if (evbuffer_get_length(bufferevent_get_input(stream)) > MAX_LINE_SIZE)
+		finish(check, "the answer is not HTTP");
 }
 
 static void on_change(struct bufferevent *stream, short what, void *check)
@@ -161,7 +164,6 @@ static int start(struct check *check, const struct live_endpoint *endpoint)
 			"GET %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: shunt/" SHUNT_VERSION
 			"\r\nConnection: close\r\n\r\n",
 			settings->health_check, host_of(agent, endpoint));
-		bufferevent_setwatermark(check->stream, EV_READ, 0, MAX_LINE_SIZE);
 		bufferevent_enable(check->stream, EV_READ);
 	}
 	timer_set(check->timer, settings->timeout_ns ?: DEFAULT_PATIENCE_NS);
