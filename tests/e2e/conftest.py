@@ -29,10 +29,15 @@ def no_sanitizer_reports(monkeypatch):
 
 @pytest.fixture
 def lab():
-    with Lab() as lab:
-        yield lab
+    def show_logs():
         for agent in lab.agents:  # pytest shows this only if the test failed
             print(f"shunt on {agent.host.name} logged:\n{agent.log()}")
+        # The relay has no environment, so its sanitizers report here.
+        assert not any("Sanitizer" in agent.log() for agent in lab.agents)
+
+    with Lab() as lab:
+        lab.callback(show_logs)  # once the agents have stopped
+        yield lab
 
 
 @pytest.fixture
