@@ -10,9 +10,11 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "bucket.h"
+#include "config/relay.h"
 #include "core/reason.h"
 #include "daemon/claims.h"
 #include "daemon/pools.h"
+#include "daemon/relaying.h"
 #include "datapath/pace.h"
 
 struct inquiry {
@@ -152,6 +154,24 @@ static void explain_breaker(struct inquiry *inquiry, const struct endpoint *reco
 			  text_duration(gate_until_ns(breaker->gate) - inquiry->now_ns, time));
 }
 
+/* The relay refuses nothing. It softens what the other stages do. */
+static void explain_relay(struct inquiry *inquiry, const struct agent *agent)
+{
+	const struct circuit_config *config = inquiry->endpoint->circuit->config;
+	const char *outage = relaying_outage(agent);
+
+	if (!circuit_config_is_relayed(config))
+		return;
+	if (outage) {
+		add_stage(inquiry, "relay", false, "new connections skip it, as %s", outage);
+		return;
+	}
+	for (const char *const *key = relay_keys; *key; key++)
+		if (json_object_get(config->given, *key))
+			add_stage(inquiry, *key, false, "%s, through the relay",
+				  json_string_value(json_object_get(config->given, *key)));
+}
+
 static json_t *summarize(const struct inquiry *inquiry, bool observing)
 {
 	const char *stage = json_string_value(json_object_get(inquiry->refusal, "stage"));
@@ -187,6 +207,7 @@ static json_t *explain_endpoint(const struct agent *agent, const struct live_end
 		explain_scope(&inquiry);
 		explain_limits(&inquiry);
 		explain_breaker(&inquiry, kernel_endpoint(agent, endpoint));
+		explain_relay(&inquiry, agent);
 	}
 	return json_pack("{s:s, s:s, s:s, s:s?, s:s, s:s, s:O?, s:o, s:o}", "circuit", config->name,
 			 "kind", circuit_kind_name(config->kind), "mode",

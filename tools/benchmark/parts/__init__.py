@@ -4,7 +4,7 @@ from typing import Protocol
 
 from ..report import Report
 from ..samples import Effort, Samples
-from . import control, fleet, flood, http, overload, packets, replay
+from . import control, fleet, flood, http, overload, packets, relay, replay
 
 
 class Part(Protocol):
@@ -20,6 +20,7 @@ PARTS: dict[str, Part] = {
     "flood": flood,
     "http": http,
     "overload": overload,
+    "relay": relay,
     "control": control,
     "fleet": fleet,
     "replay": replay,
