@@ -284,6 +284,15 @@ INLINE bool caller_is_judged(const struct scope *scope, const union ip *ip)
 	return !(classes & CALLER_EXEMPT) && !caller_is_outside(scope, classes);
 }
 
+INLINE bool is_from_a_relay(struct __sk_buff *skb, const struct packet *packet)
+{
+	__u32 at = packet->ipv6 ? offsetof(struct ipv6hdr, hop_limit) : offsetof(struct iphdr, ttl);
+	__u8 hops = 0;
+
+	bpf_skb_load_bytes(skb, packet->ip_at + at, &hops, 1);
+	return hops == RELAY_HOPS || relay_socket_of(skb);
+}
+
 /* Whether the circuit asks for this SYN to be steered. */
 FUNCTION steer_is_wanted(struct __sk_buff *skb, const struct job *job)
 {
@@ -294,7 +303,7 @@ FUNCTION steer_is_wanted(struct __sk_buff *skb, const struct job *job)
 	       expected_protocol(&scope) <= PROTOCOL_HTTP &&
 	       gate_state(gate_now(scope.control, scope.rules, scope.endpoint, scope.now_ns)) !=
 		       STATE_FORCED_CLOSED &&
-	       !(job->caller_is_real && relay_socket_of(skb)) &&
+	       !(job->caller_is_real && is_from_a_relay(skb, &job->packet)) &&
 	       caller_is_judged(&scope, &job->packet.tuple.ip[CALLER]);
 }
 

@@ -91,6 +91,10 @@ struct relay_counts {
 	__u64 of[RELAY_COUNT_KINDS];
 };
 
+/* The hop limit of any relay's connections. With it, two instances that share an upstream do not
+ * hand each other's calls back and forth. Whoever copies it is judged all the same. */
+#define RELAY_HOPS 67
+
 #define RELAY_SOCKETS 16384
 
 /* One of the relay's own connections, at its SO_COOKIE % RELAY_SOCKETS. */

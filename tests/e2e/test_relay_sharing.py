@@ -203,6 +203,27 @@ def test_a_shared_call_outlives_its_first_caller_and_shares_its_failure(agent, n
     assert {(each.result().status, each.result().body) for each in others} == {(500, b"1")}
 
 
+def test_a_call_that_hangs_is_not_joined_for_ever_and_keeps_its_followers(agent, net, upstream):
+    old, new = threading.Event(), threading.Event()
+    upstream.answer = numbered(upstream, gate=old)
+    start(agent, upstream, "--coalesce on")
+    connections = []
+
+    def is_called_again():
+        connections.append(Connection(net.local, upstream.address))
+        connections[-1].send(message())
+        wait_for_tally(agent, "requests", len(connections))
+        upstream.wait_for_requests(1)
+        upstream.answer = numbered(upstream, gate=new)
+        return old.wait(0.5) or len(upstream.requests) == 2
+
+    wait_for(is_called_again, "a second call", timeout_s=20)
+    old.set()
+    assert [connection.read().body for connection in connections[:2]] == [b"1"] * 2
+    new.set()
+    assert connections[-1].read().body == b"2"
+
+
 def test_an_endless_answer_does_not_hold_up_others(agent, net, upstream):
     upstream.answer = lambda peer, request: (peer.send(b"HTTP/1.1 200 OK\r\n\r\n"),
                                              hang(peer, request))

@@ -90,6 +90,14 @@ def test_other_circuits_are_not_steered(agent, net, upstream, serve):
     assert agent.circuit("other")["relay"] is None
 
 
+def test_two_instances_do_not_relay_each_others_calls(lab, agent, net, upstream, family):
+    agents = agent, lab.agent(net.local)
+    for each in agents:
+        start(each, upstream, "--retries 1")
+    assert call(net.local, upstream.address) == 200
+    assert sum(tally(each).get("requests", 0) for each in agents) == 1
+
+
 def test_the_relay_has_no_privileges_and_no_way_to_the_tables(agent, upstream):
     start(agent, upstream, "--stale 1min")
     process = Path(f"/proc/{relay_pid(agent)}")

@@ -25,11 +25,9 @@ static void announce(const struct session *session)
 	*kernel_record(session) = (struct relay_socket){.cookie = session->cookie};
 }
 
-static int set_option(int fd, int level, int name)
+static int set_option(int fd, int level, int name, int value)
 {
-	const int on = 1;
-
-	return setsockopt(fd, level, name, &on, sizeof(on));
+	return setsockopt(fd, level, name, &value, sizeof(value));
 }
 
 /* A caller on this host keeps its address, for the server and for the `client-` limits. */
@@ -40,7 +38,7 @@ static int bind_like_caller(const struct session *session, const struct place *t
 
 	if (!session->slot.local || !ip_equal(&target->ip, &session->slot.server))
 		return 0;
-	return set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT)
+	return set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1)
 		       ?: bind(fd, (struct sockaddr *)&address,
 			       place_to_sockaddr(&source, &address));
 }
@@ -55,7 +53,9 @@ void call_dial(struct session *session, const struct place *target)
 	session->connected = *target;
 	session->server_was_used = false;
 	session->cookie = 0;
-	if (fd < 0 || set_option(fd, IPPROTO_TCP, TCP_NODELAY) ||
+	if (fd < 0 || set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) ||
+	    (ip_is_v4(&target->ip) ? set_option(fd, IPPROTO_IP, IP_TTL, RELAY_HOPS)
+				   : set_option(fd, IPPROTO_IPV6, IPV6_UNICAST_HOPS, RELAY_HOPS)) ||
 	    getsockopt(fd, SOL_SOCKET, SO_COOKIE, &session->cookie, &size) ||
 	    bind_like_caller(session, target, fd))
 		return;

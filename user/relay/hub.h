@@ -8,6 +8,8 @@
 #include "relay/store.h"
 #include "steering.h"
 
+TAILQ_HEAD(session_list, session);
+
 /* The relay's own record of a circuit id, which outlasts the circuits that have it. */
 struct relayed {
 	struct hub *hub;

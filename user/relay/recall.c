@@ -55,36 +55,48 @@ static void invalidate(const struct session *session)
 
 /* ---- Leaders and followers ---- */
 
-static bool is_leader(const struct session *session)
-{
-	return session->exchange.entry && session->exchange.entry->leader == session;
-}
-
+/* An earlier leader keeps the followers that it has. */
 static void lead(struct session *session)
 {
 	session->exchange.entry->leader = session;
 	session->exchange.led_ns = clock_now_ns();
+	TAILQ_INIT(&session->exchange.followers);
+}
+
+static bool is_leader(const struct session *session)
+{
+	return session->exchange.led_ns;
 }
 
 static void follow(struct session *session)
 {
-	TAILQ_INSERT_TAIL(&session->exchange.entry->followers, session, in_line);
-	session->exchange.listed = true;
+	struct session *leader = session->exchange.leader = session->exchange.entry->leader;
+
+	TAILQ_INSERT_TAIL(&leader->exchange.followers, session, in_line);
 	session_enter(session, FOLLOWING, 0);
+}
+
+static void stop_following(struct session *session)
+{
+	struct session *leader = TAKE(session->exchange.leader);
+
+	if (leader)
+		TAILQ_REMOVE(&leader->exchange.followers, session, in_line);
 }
 
 /* With no `answer`, each follower is on its own. */
 static void hand_over(struct session *session, struct answer *answer, enum source source)
 {
-	struct store_entry *entry = session->exchange.entry;
+	struct exchange *exchange = &session->exchange;
 	struct session *follower;
 
 	if (!is_leader(session))
 		return;
-	entry->leader = NULL;
-	while ((follower = TAILQ_FIRST(&entry->followers))) {
-		TAILQ_REMOVE(&entry->followers, follower, in_line);
-		follower->exchange.listed = false;
+	exchange->led_ns = 0;
+	if (exchange->entry->leader == session)
+		exchange->entry->leader = NULL;
+	while ((follower = TAILQ_FIRST(&exchange->followers))) {
+		stop_following(follower);
 		follower->exchange.handed = answer ? answer_ref(answer) : NULL;
 		follower->exchange.handed_from = source;
 		session_wake(follower);
@@ -94,7 +106,7 @@ static void hand_over(struct session *session, struct answer *answer, enum sourc
 bool recall_is_awaited(const struct session *session)
 {
 	return is_leader(session) && session->request.progress == WHOLE &&
-	       (session->exchange.keyed || !TAILQ_EMPTY(&session->exchange.entry->followers));
+	       (session->exchange.keyed || !TAILQ_EMPTY(&session->exchange.followers));
 }
 
 void recall_dismiss(struct session *session)
@@ -190,7 +202,7 @@ bool recall_follow(struct session *session)
 	struct exchange *exchange = &session->exchange;
 	struct answer *answer = exchange->handed;
 
-	if (exchange->listed || session->request.progress != WHOLE)
+	if (exchange->leader || !exchange->passed_whole)
 		return true;
 	if (!answer && !exchange->keyed)
 		return false;
@@ -211,7 +223,7 @@ static void settle_keyed(struct session *session, struct answer *answer)
 
 	if (!is_leader(session))
 		return;
-	if (session->request.progress == WHOLE)
+	if (exchange->passed_whole)
 		answer->digest = exchange->digest;
 	/* A request that no server has had can still be run. */
 	if (exchange->was_sent)
@@ -314,9 +326,7 @@ void recall_end(struct session *session)
 	/* A request that was cut short has not been run. */
 	exchange->was_sent &= session->request.progress == WHOLE;
 	give_up_copy(session);
-	if (exchange->listed)
-		TAILQ_REMOVE(&exchange->entry->followers, session, in_line);
-	exchange->listed = false;
+	stop_following(session);
 	answer_unref(TAKE(exchange->handed));
 	store_close(TAKE(exchange->entry));
 }

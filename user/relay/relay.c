@@ -25,6 +25,7 @@ struct process {
 	struct hub hub;
 	struct event *arrivals, *beat, *daemon;
 	size_t max_sessions;
+	uint64_t lease_until_ns;
 };
 
 /* ---- Starting ---- */
@@ -112,16 +113,21 @@ static bool is_full(const struct process *process)
 	return process->hub.session_count >= process->max_sessions;
 }
 
+static void take_no_more(struct process *process)
+{
+	/* The lease may already be the next relay's. */
+	SWAP_IF(process->hub.shared->lease_until_ns, process->lease_until_ns, 0);
+	event_del(process->arrivals);
+}
+
 static void on_arrival(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
 	struct process *process = context;
 
 	for (int i = 0; i < ACCEPTS_PER_TURN && !is_full(process) && accept_one(process); i++)
 		;
-	if (is_full(process)) {
-		STORE(process->hub.shared->lease_until_ns, 0);
-		event_del(process->arrivals);
-	}
+	if (is_full(process))
+		take_no_more(process);
 }
 
 /* ---- Living and ending ---- */
@@ -134,7 +140,8 @@ static void on_beat(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 
 	STORE(hub->shared->beat_ns, now_ns);
 	if (!is_full(process)) {
-		STORE(hub->shared->lease_until_ns, now_ns + RELAY_LEASE_NS);
+		process->lease_until_ns = now_ns + RELAY_LEASE_NS;
+		STORE(hub->shared->lease_until_ns, process->lease_until_ns);
 		event_add(process->arrivals, NULL);
 	}
 	store_expire(&hub->answers, now_ns);
@@ -147,9 +154,9 @@ static void on_daemon_gone(evutil_socket_t fd UNUSED, short what UNUSED, void *c
 	struct hub *hub = &process->hub;
 	struct session *session;
 
+	take_no_more(process);
 	while (accept_one(process))
 		;
-	event_del(process->arrivals);
 	event_del(process->beat);
 	close(RELAY_FD_LISTENER);
 	hub->draining = true;

@@ -60,6 +60,7 @@ void respond(struct session *session, struct answer *answer, enum source source)
 
 	/* Whatever is left of the request is for nobody. */
 	session->server.out.size = session->server.sent = 0;
+	exchange->passed_whole = true;
 	session_enter(session, FINISHING, 0);
 }
 

@@ -69,8 +69,9 @@ static void end_exchange(struct session *session)
 	answer_unref(session->exchange.failure);
 	answer_unref(session->exchange.giving);
 	session->exchange = (struct exchange){0};
-	bytes_clear(&session->server.out);
-	session->server.sent = 0;
+	session->server.out.size = session->server.sent = 0;
+	wire_trim(&session->server);
+	wire_trim(&session->caller);
 	session->parting_ns = 0;
 	message_expect_request(&session->request);
 	bytes_clear(&session->answer.body);
@@ -86,7 +87,6 @@ static void reject_request(struct session *session)
 		session->exchange.passed_whole = true;
 		session_enter(session, FINISHING, 0);
 	} else {
-		session->exchange.passed_whole = true;
 		respond_reject(session, session->request.fault == FAULT_TOO_LARGE ? 431 : 400,
 			       "malformed");
 	}

@@ -42,9 +42,10 @@ struct exchange {
 	struct wishes wishes;
 	bool keyed;
 	bool is_worth_keeping;
-	bool listed; /* among the entry's followers */
-	uint64_t led_ns;
-	struct answer *handed; /* by the leader */
+	uint64_t led_ns; /* since when others may wait for its call; 0 if they may not */
+	struct session_list followers;
+	struct session *leader; /* while it is one of those */
+	struct answer *handed;	/* by the leader */
 	enum source handed_from;
 	struct answer *copy; /* of the answer that is streaming */
 

@@ -89,7 +89,6 @@ struct store_entry *store_open(struct store *store, struct slice key, size_t res
 		entry->resource = find(&store->resources, name)
 					  ?: add(&store->resources, name, sizeof(struct resource));
 		LIST_INSERT_HEAD(&entry->resource->entries, entry, in_resource);
-		TAILQ_INIT(&entry->followers);
 	} else if (entry->answer && now_ns >= entry->expires_ns) {
 		drop_answer(entry);
 	} else if (entry->answer) {

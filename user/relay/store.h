@@ -5,18 +5,13 @@
 
 #include "relay/answer.h"
 
-struct session;
-TAILQ_HEAD(session_list, session);
-
 /* It exists while it has an answer or a user. */
 struct store_entry {
 	struct slice key;
 	struct answer *answer;
 	uint64_t expires_ns;
 
-	/* For its users: the session whose call others may wait for, and those others. */
-	struct session *leader;
-	struct session_list followers;
+	struct session *leader; /* for its users: the one whose call a newcomer may wait for */
 
 	struct store *store;
 	struct resource *resource; /* NULL once it is invalidated: then it takes no answer */

@@ -40,6 +40,16 @@ void wire_release(struct wire *wire)
 	bytes_release(&wire->out);
 }
 
+void wire_trim(struct wire *wire)
+{
+	if (!wire->out.size)
+		bytes_clear(&wire->out);
+	if (wire->taken == wire->in.size) {
+		bytes_clear(&wire->in);
+		wire->taken = 0;
+	}
+}
+
 static void fill(struct wire *wire)
 {
 	static char arrived[WIRE_WINDOW];

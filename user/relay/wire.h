@@ -34,6 +34,9 @@ void wire_close(struct wire *wire);
 void wire_spoil(const struct wire *wire);
 void wire_release(struct wire *wire);
 
+/* Gives back the room that a large message took. */
+void wire_trim(struct wire *wire);
+
 /* Acts on what `notify` was told. */
 void wire_handle(struct wire *wire, short what);
 /* Writes what it can of the output, and then of `tail`; returns how much of `tail`. */
