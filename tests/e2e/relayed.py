@@ -14,8 +14,8 @@ def lines(fields):
 
 def message(path="/", *fields, method="GET", body=b"", host="test"):
     length = [f"Content-Length: {len(body)}"] if body else []
-    return f"{method} {path} HTTP/1.1\r\n{lines([f'Host: {host}', *fields, *length])}\r\n".encode() \
-        + body
+    head = lines([f"{method} {path} HTTP/1.1", f"Host: {host}", *fields, *length, ""])
+    return head.encode() + body
 
 
 def ask(caller, server, *parts, source=None, **options):

@@ -86,7 +86,8 @@ def test_failures_are_retried_with_growing_pauses(agent, net, upstream):
 
 def test_a_post_without_a_key_is_never_sent_twice(agent, net, upstream, serve):
     standby = serve(net.remote)
-    start(agent, upstream, f"--retries 10 --timeout 300ms --breaker off --fallback {standby.target}")
+    start(agent, upstream,
+          f"--retries 10 --timeout 300ms --breaker off --fallback {standby.target}")
 
     def as_if_refused(peer, request):
         peer.send(b"HTTP/1.1 503 No\r\nShunt-Reason: open\r\nContent-Length: 0\r\n\r\n")
@@ -212,7 +213,8 @@ def test_settings_that_cannot_work_are_refused_and_change_nothing(agent, upstrea
 
 
 def test_status_metrics_and_why_tell_of_the_relay(agent, net, upstream):
-    agent.start(f"--metrics 127.0.0.1:9464 --upstream it={upstream.target} --cache 1min --retries 2")
+    agent.start(f"--metrics 127.0.0.1:9464 --upstream it={upstream.target} "
+                "--cache 1min --retries 2")
     relay_pid(agent)
     calls(3, net.local, upstream.address)
     assert "relay:        3 requests (cached 2)\n" in agent.run("status it").stdout

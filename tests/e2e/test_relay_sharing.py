@@ -57,7 +57,8 @@ def test_a_hit_is_marked_and_keeps_the_connection(agent, net, upstream):
     with Connection(net.local, upstream.address) as connection:
         connection.send(message() * 3)
         for hit in [connection.read() for _ in range(3)]:
-            assert (hit.body, set(hit.headers)) == (b"abc", {"age", "cache-status", "content-length"})
+            assert hit.body == b"abc"
+            assert set(hit.headers) == {"age", "cache-status", "content-length"}
             assert hit.headers["cache-status"] == "shunt; hit"
     assert counts(agent, "it") == (1, 1, 0)
 

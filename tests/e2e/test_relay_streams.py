@@ -60,7 +60,8 @@ def test_an_ambiguous_answer_is_a_502(agent, net, upstream):
 @pytest.mark.parametrize("piece", [1, 1 << 20], ids=["bytewise", "pipelined"])
 def test_messages_arrive_as_they_were_sent(agent, net, serve, piece):
     talks = [
-        (message("/\xe9?q", "X-Empty: ", "x-UP: 1"), b"HTTP/1.1 200 \r\nContent-Length: 1\r\n\r\na"),
+        (message("/\xe9?q", "X-Empty: ", "x-UP: 1"),
+         b"HTTP/1.1 200 \r\nContent-Length: 1\r\n\r\na"),
         (message(method="HEAD"), b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n"),
         (message("/b"), b"HTTP/1.1 304 Same\r\nContent-Length: 9\r\n\r\n"),
         (message("/c"), b"HTTP/1.1 103 Hints\r\nLink: <a>\r\n\r\nHTTP/1.1 204 None\r\n\r\n"),
@@ -79,7 +80,8 @@ def test_messages_arrive_as_they_were_sent(agent, net, serve, piece):
 
 
 def test_curl_uploads_to_and_downloads_from_nginx(agent, net, lab):
-    nginx = Nginx(lab, net.remote, net.remote.address(80), "dav_methods PUT; client_max_body_size 0;")
+    nginx = Nginx(lab, net.remote, net.remote.address(80),
+                  "dav_methods PUT; client_max_body_size 0;")
     sent, fetched = lab.folder / "sent", lab.folder / "fetched"
     sent.write_bytes(os.urandom(20 << 20))
     agent.start(f"--upstream it={nginx.address} {SETTINGS}")
@@ -122,7 +124,8 @@ def test_slow_readers_push_back_both_ways(agent, net, serve):
 @pytest.mark.parametrize("asked, said", [
     (message("/", "Connection: Upgrade", "Upgrade: websocket"),
      b"HTTP/1.1 101 Go\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"),
-    (message("test:443", method="CONNECT"), b"HTTP/1.1 200 OK\r\n\r\n")], ids=["upgrade", "connect"])
+    (message("test:443", method="CONNECT"), b"HTTP/1.1 200 OK\r\n\r\n")
+], ids=["upgrade", "connect"])
 def test_upgrades_are_tunnelled(agent, net, upstream, asked, said):
     def echo(peer, request):
         peer.send(said + b"first")

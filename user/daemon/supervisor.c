@@ -56,7 +56,7 @@ static int open_listener(__be16 *port)
 /* A fresh image, so that the relay has none of the daemon's memory or descriptors. */
 static int spawn(pid_t *pid, const int fds[static RELAY_FD_END])
 {
-	char *arguments[] = {RELAY_NAME, NULL}, *environment[] = {NULL};
+	char *arguments[] = {RELAY_NAME, NULL};
 	posix_spawn_file_actions_t actions;
 	int spare[RELAY_FD_END], result;
 
@@ -67,7 +67,7 @@ static int spawn(pid_t *pid, const int fds[static RELAY_FD_END])
 		posix_spawn_file_actions_adddup2(&actions, spare[to], to);
 	}
 	posix_spawn_file_actions_addclosefrom_np(&actions, RELAY_FD_END);
-	result = posix_spawn(pid, "/proc/self/exe", &actions, NULL, arguments, environment);
+	result = posix_spawn(pid, "/proc/self/exe", &actions, NULL, arguments, environ);
 	posix_spawn_file_actions_destroy(&actions);
 	for (int to = RELAY_FD_DAEMON; to < RELAY_FD_END; to++)
 		cleanup_close(&spare[to]);
