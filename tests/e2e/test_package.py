@@ -2,12 +2,15 @@
 
 import os
 import re
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 from clients import REFUSED, call, calls
+from lab import wait_for
 from lab.agent import SHUNT
+from relayed import relay_pid
 from servers import hang, reply
 
 # One worker runs them all, so the package is built once and by one `make` at a time.
@@ -118,14 +121,16 @@ def test_systemd_accepts_the_unit(prefix):
 
 
 @pytest.mark.parametrize("tc", ["tcx", "clsact"])
-def test_units_capabilities_and_mounts_suffice_through_a_crash(prefix, lab, net, upstream, tc):
+def test_units_capabilities_and_mounts_suffice_through_a_crash(prefix, lab, net, serve, tc):
+    upstream, relayed = serve(net.remote), serve(net.remote)
     unit = (prefix / "lib/systemd/system/shunt.service").read_text()
     names = re.search("^CapabilityBoundingSet=(.*)", unit, re.MULTILINE)[1].lower().split()
     confined = ["unshare", "--mount", "sh", "-c", 'mount -o remount,bind,ro /sys && exec "$@"',
                 "sh", "setpriv", "--no-new-privs",
                 "--bounding-set=-all," + ",".join(name.replace("cap_", "+") for name in names)]
     options = (f"--tc {tc} --xdp native --socket-group daemon "
-               f"--upstream api={upstream.address} --timeout 100ms")
+               f"--upstream api={upstream.address} --timeout 100ms "
+               f"--upstream relayed={relayed.address} --cache 1min")
     lab.agent(net.remote).start().stop()  # mounts bpffs, as systemd does at boot
 
     agent = lab.agent(net.local).start(options, wrapper=confined)
@@ -136,6 +141,11 @@ def test_units_capabilities_and_mounts_suffice_through_a_crash(prefix, lab, net,
     assert call(net.local, upstream.address) == REFUSED
     agent.start(options, wrapper=confined)
     assert agent.circuit("api")["failed"] == 1
+    frozen = relay_pid(agent)
+    os.kill(frozen, signal.SIGSTOP)
+    wait_for(lambda: relay_pid(agent) != frozen and not Path(f"/proc/{frozen}").exists(),
+             "the relay to be replaced")
+    assert (calls(2, net.local, relayed.address), len(relayed.requests)) == ([200] * 2, 1)
     assert agent.stop() == 0
     upstream.answer = reply(200)
     assert call(net.local, upstream.address) == 200

@@ -102,7 +102,7 @@ def test_the_relay_has_no_privileges_and_no_way_to_the_tables(agent, upstream):
     start(agent, upstream, "--stale 1min")
     process = Path(f"/proc/{relay_pid(agent)}")
     status = dict(line.split(":\t", 1) for line in (process / "status").read_text().splitlines())
-    assert status["Uid"].split() == status["Gid"].split() == ["65534"] * 4
+    assert status["Uid"].split() == status["Gid"].split() == ["65530"] * 4
     assert int(status["CapPrm"], 16) == int(status["CapEff"], 16) == 0
     assert status["NoNewPrivs"] == "1"
     assert not [fd for fd in (process / "fd").iterdir() if "bpf" in os.readlink(fd)]
@@ -126,12 +126,13 @@ def test_dialling_the_relays_own_port_gets_nothing(agent, net, upstream, family)
     assert len(upstream.requests) == 2
 
 
-def test_a_dead_relay_is_skipped_and_restarted(agent, net, upstream):
+@pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGTERM])
+def test_a_dead_relay_is_skipped_and_restarted(agent, net, upstream, end):
     start(agent, upstream, "--cache 1min")
     first = relay_pid(agent)
     with Connection(net.local, upstream.address) as steered:
         steered.get()
-        os.kill(first, signal.SIGKILL)
+        os.kill(first, end)
         assert steered.sock.recv(1) == b""
     assert call(net.local, upstream.address) == 200
     wait_for(lambda: relay_pid(agent) != first, "another relay")
@@ -152,6 +153,14 @@ def test_a_frozen_relay_is_skipped_within_a_second_and_replaced(agent, net, upst
     assert "it froze" in agent.log()
     calls(2, net.local, upstream.address)
     assert tally(agent) == {"requests": 2, "cached": 1, "direct": 1}
+
+
+def test_a_relay_that_cannot_leave_root_does_not_run_and_says_why(agent, net, upstream):
+    agent.start(f"--upstream it={upstream.target} --cache 1min",
+                wrapper="setpriv --bounding-set=-setuid")
+    wait_for(lambda: "CAP_SETUID" in str(agent.status()["warnings"]), "a warning")
+    assert calls(2, net.local, upstream.address) == [200] * 2
+    assert (agent.status()["relay"]["pid"], tally(agent)) == (None, {"direct": 2})
 
 
 @pytest.mark.parametrize("end", ["kill", "terminate"])

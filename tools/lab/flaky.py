@@ -3,6 +3,7 @@
 import random
 import selectors
 import socket
+import statistics
 import threading
 import time
 from contextlib import suppress
@@ -100,3 +101,8 @@ def run_experiment(settings: str | None, seed: int) -> Outcome:
     return Outcome(100 * len(good) / REQUESTS, upstream.calls,
                    1000 * sum(seconds for _, seconds in answers) / REQUESTS,
                    sum(b"\r\nAge: " not in text for text in good))
+
+
+def median_outcome(settings: str | None) -> Outcome:
+    outcomes = [run_experiment(settings, seed) for seed in SEEDS]
+    return Outcome._make(statistics.median(figures) for figures in zip(*outcomes))

@@ -78,7 +78,11 @@ static uint64_t standby_patience_ns(const struct session *session)
 
 	if (!session->exchange.on_standby)
 		return 0;
-	return session->exchange.has_begun ? rules->timeout_ns : rules->connect_timeout_ns;
+	if (!session->exchange.has_begun)
+		return rules->connect_timeout_ns;
+	/* Time that the caller takes to ask is not the server's. */
+	return session->exchange.passed_whole || wire_unsent(&session->server) ? rules->timeout_ns
+									       : 0;
 }
 
 static void begin(struct session *session)
@@ -253,19 +257,26 @@ static bool is_interim(const struct message *answer)
 	       message_status(answer) != 101;
 }
 
+static void send_request(struct session *session)
+{
+	size_t before = session->server.written;
+
+	if (wire_is_open(&session->server))
+		wire_flush(&session->server, (struct slice){0});
+	if (session->server.written == before || session->exchange.has_head)
+		return;
+	session->exchange.has_begun = true;
+	queue_note_sent(session);
+	session_enter(session, CALLING, standby_patience_ns(session));
+}
+
 static void await_answer(struct session *session)
 {
 	struct exchange *exchange = &session->exchange;
 	struct message *answer = &session->answer;
 	bool is_lost;
 
-	if (wire_is_open(&session->server))
-		wire_flush(&session->server, (struct slice){0});
-	if (!exchange->has_begun && session->server.written) {
-		exchange->has_begun = true;
-		queue_note_sent(session);
-		session_enter(session, CALLING, standby_patience_ns(session));
-	}
+	send_request(session);
 	if (wire_unsent(&session->caller) >= WIRE_WINDOW)
 		return;
 	while (is_lost = read_answer(session), is_interim(answer)) {

@@ -15,15 +15,17 @@
 #include "base/unused.h"
 #include "relay/session.h"
 
-#define NOBODY 65534
+/* No account has it, in Debian's plan or in systemd's, so no other program can signal the relay. */
+#define RELAY_ID 65530
 #define STORE_SIZE (64 << 20)
 #define ACCEPTS_PER_TURN 64
 #define SPARE_DESCRIPTORS 32
 #define DRAIN_S 30
+#define TERMINATION_S 2
 
 struct process {
 	struct hub hub;
-	struct event *arrivals, *beat, *daemon;
+	struct event *arrivals, *beat, *daemon, *termination;
 	size_t max_sessions;
 	uint64_t lease_until_ns;
 };
@@ -55,12 +57,12 @@ static int drop_privileges(struct error *error)
 	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
 
-	if (!geteuid() && (setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) ||
-			   setresuid(NOBODY, NOBODY, NOBODY)))
+	if (!geteuid() && (setgroups(0, NULL) || setresgid(RELAY_ID, RELAY_ID, RELAY_ID) ||
+			   setresuid(RELAY_ID, RELAY_ID, RELAY_ID)))
 		return error_set(
 			error, -EPERM,
-			"it cannot become the user nobody (%m); grant the daemon CAP_SETUID, CAP_SETGID and CAP_KILL");
-	/* Not dumpable: its memory holds credentials, and its user may be other programs' too. */
+			"it cannot leave the user root (%m); grant the daemon CAP_SETUID, CAP_SETGID and CAP_KILL");
+	/* Not dumpable: its memory holds callers' credentials. */
 	if (syscall(SYS_capset, &header, none) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
 	    prctl(PR_SET_DUMPABLE, 0, 0, 0, 0))
 		return error_set(error, -EPERM, "it cannot give up its capabilities: %m");
@@ -148,9 +150,8 @@ static void on_beat(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 	store_expire(&hub->keyed, now_ns);
 }
 
-static void on_daemon_gone(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+static void drain(struct process *process)
 {
-	struct process *process = context;
 	struct hub *hub = &process->hub;
 	struct session *session;
 
@@ -162,8 +163,17 @@ static void on_daemon_gone(evutil_socket_t fd UNUSED, short what UNUSED, void *c
 	hub->draining = true;
 	TAILQ_FOREACH(session, &hub->sessions, in_hub)
 		session_wake(session);
-	event_base_loopexit(hub->base,
-			    &(struct timeval){.tv_sec = hub->session_count ? DRAIN_S : 0});
+}
+
+/* The daemon has closed its end, or SIGTERM has come. */
+static void on_ending(evutil_socket_t fd UNUSED, short what, void *context)
+{
+	struct process *process = context;
+	struct timeval grace = {.tv_sec = what & EV_SIGNAL ? TERMINATION_S : DRAIN_S};
+
+	if (!process->hub.draining)
+		drain(process);
+	event_base_loopexit(process->hub.base, process->hub.session_count ? &grace : NULL);
 }
 
 static void prepare(struct process *process)
@@ -186,10 +196,11 @@ static void prepare(struct process *process)
 	process->arrivals = must(
 		event_new(hub->base, RELAY_FD_LISTENER, EV_READ | EV_PERSIST, on_arrival, process));
 	process->beat = must(event_new(hub->base, -1, EV_PERSIST, on_beat, process));
-	process->daemon =
-		must(event_new(hub->base, RELAY_FD_DAEMON, EV_READ, on_daemon_gone, process));
+	process->daemon = must(event_new(hub->base, RELAY_FD_DAEMON, EV_READ, on_ending, process));
 	event_add(process->beat, &(struct timeval){.tv_usec = RELAY_BEAT_NS / 1000});
 	event_add(process->daemon, NULL);
+	process->termination = must(evsignal_new(hub->base, SIGTERM, on_ending, process));
+	event_add(process->termination, NULL);
 	on_beat(-1, 0, process);
 }
 
@@ -197,12 +208,13 @@ int relay_run(void)
 {
 	static struct process process;
 	struct error error;
+	sigset_t none;
 
-	/* A terminal and systemd signal the daemon's whole group, and it stops the relay in turn.
-	 */
+	/* A terminal signals the daemon's whole group, and the daemon stops the relay in turn. */
 	signal(SIGINT, SIG_IGN);
-	signal(SIGTERM, SIG_IGN);
 	signal(SIGHUP, SIG_IGN);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
 	prctl(PR_SET_NAME, RELAY_NAME);
 	if (map_all(&process.hub, &error) || drop_privileges(&error)) {
 		dprintf(RELAY_FD_DAEMON, "%s", error.text);

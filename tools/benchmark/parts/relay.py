@@ -6,7 +6,7 @@ from lab import Lab
 from lab.flaky import PIPELINE, PUBLISHED, SEEDS, TUNED, Outcome, run_experiment
 
 from ..report import Report, Table, Target, number
-from ..samples import Effort, Samples, expect
+from ..samples import Effort, Samples, Series, expect
 from .http import CONNECTIONS, HAPROXY, Route
 
 ROUNDS = 3
@@ -46,6 +46,9 @@ def measure(samples: Samples, effort: Effort) -> None:
 def report(samples: Samples) -> Report:
     get = samples.get
     shares = {label: get(label, "requests") / get(HAPROXY, "requests") * 100 for label in PATHS}
+    flaky_rows: list[list[str | Series]] = [["A Go pipeline, published", *map(number, PUBLISHED)]]
+    for label in PROTECTIONS:
+        flaky_rows.append([label, *(get(label, figure) for figure in Outcome._fields)])
 
     def beats(what: str, label: str, share: float) -> list[Target]:
         return [Target(f"{what}: answered", get(label, "answered"), PUBLISHED.answered, "%",
@@ -59,9 +62,7 @@ def report(samples: Samples) -> Report:
            for label in (RETRIES, STALE))],
         {"flaky": Table(
             "A flaky upstream", ["Protection", "Answered, %", "Calls", "Mean, ms", "Fresh answers"],
-            [["A Go pipeline, as published", *map(number, PUBLISHED)],
-             *([label, *(get(label, figure) for figure in Outcome._fields)]
-               for label in PROTECTIONS)]),
+            flaky_rows),
          "relay": Table(
              f"Healthy HTTP: throughput on {CONNECTIONS} connections, latency on one",
              ["Path", "Requests/s", "% of HAProxy", "Mean, µs"],
