@@ -54,6 +54,15 @@ def test_a_local_user_can_open_none_of_its_files(net, agent):
     assert may("-w", files + folders + [folder.parent for folder in folders]) == []
 
 
+def test_a_local_user_cannot_touch_the_relay(net, agent):
+    agent.start("--upstream api=192.0.2.2:80 --retries 1")
+    pid = wait_for(lambda: agent.status()["relay"]["pid"], "the relay")
+
+    for command in f"sh -c 'kill -0 {pid}'", f"test -r /proc/{pid}/mem", f"ls /proc/{pid}/fd":
+        assert net.local.run(command).returncode == 0
+        assert net.local.run(as_nobody(command), check=False).returncode, command
+
+
 def test_a_lock_that_anyone_could_hold_does_not_delay_a_start(agent):
     no_bpffs_yet = ["unshare", "--mount", "sh", "-c", "mount -t tmpfs none /sys/fs && "
                     'mkdir /sys/fs/bpf && exec flock --no-fork /sys/fs "$@"', "sh"]
@@ -168,7 +177,8 @@ def test_an_endless_line_keeps_the_daemon_busy_neither_in_a_check_nor_at_the_met
     api = {"targets": [upstream.target], "open-for": "200ms", "health-check": "/up"}
     metrics = net.local.address(9464)
     net.local.sysctl("net.ipv4.tcp_wmem", "4096 16384 16384")
-    agent.start(["-c", config_file(lab, {"api": api, **large_config(1, 1000)}, metrics=str(metrics))])
+    upstreams = {"api": api, **large_config(1, 1000)}
+    agent.start(["-c", config_file(lab, upstreams), "--metrics", metrics])
     scraper = connect(net.remote, metrics)
     scraper.sendall(request("/metrics") + bytes(30_000))
     scraper.recv(1)
