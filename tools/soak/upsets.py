@@ -16,7 +16,7 @@ CLIENTS, SOURCES = 65_536, 200_000  # what the table of clients holds, and what 
 
 
 def wait_until_refusing(scene: Scene, name: str) -> None:
-    before = scene.agent.circuit(name)["refused"]["open"]
+    before = int(scene.agent.circuit(name)["refused"]["open"])
     wait_for(lambda: int(scene.agent.circuit(name)["refused"]["open"]) > before,
              f"the breaker of {name} to open", PATIENCE_S)
 
@@ -71,7 +71,7 @@ def unplug(scene: Scene, dice: random.Random) -> None:
 
 def fill_flows(scene: Scene, dice: random.Random) -> None:
     for name, host in ("healthy", scene.local), ("web", scene.remote):
-        before = scene.agent.circuit(name)["untracked"]
+        before = int(scene.agent.circuit(name)["untracked"])
         with ExitStack() as crowd, host.entered():
             for _ in range(2 * MAX_FLOWS):
                 crowd.enter_context(socket.create_connection(scene.at[name], PATIENCE_S))
