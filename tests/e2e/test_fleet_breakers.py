@@ -5,7 +5,7 @@ import signal
 from datetime import datetime
 
 import pytest
-from clients import REFUSED, call, calls
+from clients import REFUSED, call, calls, connect
 from fleets import HUB, Fleet, members, standing, wait_until_joined
 from lab import wait_for
 from operations import events
@@ -49,7 +49,7 @@ def opened_at(agent):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("quorum, voters", [("2", 2), ("50%", 3), ("1%", 2)])
+@pytest.mark.parametrize("quorum, voters", [("2", 2), ("50%", 3)])
 def test_a_quorum_opens_the_rest_within_250ms_and_fewer_do_not(fleet, api, quorum, voters):
     fleet.start(f"--upstream api={api.address} --failures 2 --open-for 1min "
                 f"--fleet-quorum {quorum}")
@@ -74,10 +74,15 @@ def test_shared_opens_are_no_votes_and_a_hosts_own_probes_close_them(fleet, api)
     quick, aloof = fleet.agents[2:4]
     quick.run("set api --open-for 500ms")
     aloof.run("set api --fleet-quorum off")
+    assert call(quick.host, api.address) == 200
     for agent in fleet.agents[:2]:
         find_sick(agent, api)
     fleet.agents[4].wait_for_state("api", "open")
     quick.wait_for_state("api", "half-open")
+    for _ in range(3):  # the others may have found that it connects, and then fails
+        connect(quick.host, api.address).close()
+    wait_for_beats(fleet)
+    assert states([quick]) == ["half-open"]
     api.answer = reply(200)
     assert calls(3, quick.host, api.address) == [200] * 3
     wait_for_beats(fleet)

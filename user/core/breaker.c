@@ -193,7 +193,8 @@ void breaker_open_for_fleet(struct breaker *breaker, const struct settings *sett
 			    const struct observation *seen, uint32_t hosts)
 {
 	explain(breaker, "%u hosts of the fleet found it sick", hosts);
-	trip(breaker, settings, seen, false);
+	/* It may have been requests that failed there, so a handshake proves nothing. */
+	trip(breaker, settings, seen, true);
 }
 
 void breaker_force(struct breaker *breaker, const struct observation *seen,

@@ -57,7 +57,7 @@ static bool targets_change(const struct live_circuit *circuit)
 
 static void set_rules(struct agent *agent, struct live_circuit *circuit)
 {
-	struct settings settings = shares_settings(agent, circuit);
+	struct settings settings = shares_settings(circuit);
 
 	datapath_set_rules(agent->datapath, circuit->id, circuit->wanted->kind, &settings);
 }

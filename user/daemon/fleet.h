@@ -13,7 +13,7 @@ struct fleet {
 };
 
 struct fleet *fleet_new(void);
-/* Without this, as in a replay, it never joins, and has the whole of each `fleet-rate`. */
+/* Without this, as in a replay, it never joins. */
 void fleet_enable(struct fleet *fleet, const struct instance *instance);
 void fleet_free(struct fleet *fleet);
 

@@ -10,12 +10,10 @@
 
 #define LARGE_MOVE (WHOLE_SHARE / 40)
 
-struct settings shares_settings(const struct agent *agent, struct live_circuit *circuit)
+struct settings shares_settings(struct live_circuit *circuit)
 {
 	struct settings settings = circuit->wanted->settings;
 
-	if (!agent->fleet->enabled)
-		settings.fleet_start_rate = settings.fleet_rate.per_second;
 	if (settings.fleet_rate.per_second)
 		settings.rates[METER_CALLS] = lease_rate(&circuit->share.lease, &settings);
 	else

@@ -5,7 +5,7 @@
 #include "fleet/member.h"
 
 /* The settings that the circuit is to have in the kernel: `wanted`, with its share as the rate. */
-struct settings shares_settings(const struct agent *agent, struct live_circuit *circuit);
+struct settings shares_settings(struct live_circuit *circuit);
 
 /* These are for a circuit that has `fleet-rate`. */
 void shares_ask(struct agent *agent, struct live_circuit *circuit, struct beat *beat,
