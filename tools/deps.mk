@@ -7,7 +7,7 @@ TEST_PACKAGES := $(DEMO_PACKAGES) libcmocka-dev python3-pytest python3-pytest-xd
 	dpkg-dev lintian systemd redis-server tcpdump libclang-rt-19-dev \
 	postgresql mariadb-server unbound openssl openssh-server \
 	bind9-dnsutils hey nodejs default-jdk-headless nghttp2-client python3-redis python3-psycopg2 \
-	python3-pymysql python3-dnspython python3-websockets python3-requests libfaketime
+	python3-pymysql python3-websockets python3-requests libfaketime
 LINT_PACKAGES := $(BUILD_PACKAGES) libcmocka-dev clang-format-19 clang-tidy-19 shellcheck flake8 \
 	mypy
 BENCH_PACKAGES := $(DEMO_PACKAGES) wrk haproxy xdp-tools nftables iptables iperf3 \

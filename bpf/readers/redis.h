@@ -106,37 +106,56 @@ INLINE void redis_end_figure(struct reader *reader)
 	}
 }
 
-INLINE void redis_figure(struct reader *reader, __u64 word, __u32 len)
+INLINE void redis_figure(struct reader *reader, __u8 byte)
 {
-	__u8 byte = word, digit = byte - '0';
+	__u8 digit = byte - '0';
 
 	reader->at++;
 	if (digit <= 9 && (__u32)reader->number < 1U << 27)
 		reader->number += 9ULL * (__u32)reader->number + digit;
 	else if (byte == '-')
 		reader->flags |= REDIS_NULL;
-	else if (byte != '\r' && byte != '\n')
-		reader->state = READER_LOST;
-	if (digit <= 9 && len >= 3 && STARTS_WITH(word >> 8, "\r\n")) {
-		reader->at += 2;
-		byte = '\n';
-	}
-	if (byte == '\n' && reader->state != READER_LOST)
+	else if (byte == '\n')
 		redis_end_figure(reader);
+	else if (byte != '\r')
+		reader->state = READER_LOST;
 }
 
-INLINE void redis_item(struct reader *reader, __u8 type)
+/* Most figures have a few digits and arrive whole: then this reads one to the end of its line. */
+INLINE bool redis_short_figure(struct reader *reader, __u64 word, __u32 len)
 {
+	__u32 count = bytes_before_below(word, '0'), digits;
+
+	if (count - 1 >= 4 || count + 2 > len || !STARTS_WITH(word >> 8 * count, "\r\n"))
+		return false;
+	digits = ((__u32)word ^ (__u32)EACH_BYTE('0')) << (32 - 8 * count);
+	if ((digits | (digits + (__u32)EACH_BYTE(6))) & (__u32)EACH_BYTE(0xf0))
+		return false;
+	digits = (digits * 10 + (digits >> 8)) & 0x00ff00ff;
+	reader->number += (digits & 0xff) * 100 + (digits >> 16);
+	reader->at += count + 2;
+	return true;
+}
+
+INLINE void redis_item(struct reader *reader, __u64 word, __u32 len)
+{
+	__u8 type = word;
+
 	reader->at++;
 	reader->matched = type;
 	if (type == '$' || type == '*' || type == '%' || type == '~' || type == '>' ||
-	    type == '=' || type == '!' || type == '|')
+	    type == '=' || type == '!' || type == '|') {
 		reader->state = REDIS_FIGURE;
-	else if (type == '+' || type == '-' || type == ':' || type == '_' || type == ',' ||
-		 type == '#' || type == '(')
+		if (redis_short_figure(reader, word >> 8, len - 1))
+			redis_end_figure(reader);
+	} else if (type == '+' || type == '-' || type == ':' || type == '_' || type == ',' ||
+		   type == '#' || type == '(') {
 		reader->state = REDIS_LINE;
-	else
+		if (len >= 5 && STARTS_WITH(word, "+OK\r\n"))
+			redis_end_item(reader, 4, 0);
+	} else {
 		reader->state = READER_LOST;
+	}
 }
 
 INLINE enum event redis_begin(struct reader *reader, const __u8 *bytes, __u32 len, bool answer)
@@ -153,7 +172,7 @@ INLINE enum event redis_begin(struct reader *reader, const __u8 *bytes, __u32 le
 		reader->state = REDIS_INLINE;
 		return EVENT_REQUEST;
 	}
-	redis_item(reader, type);
+	redis_item(reader, word_at(bytes), len);
 	if (!answer)
 		return EVENT_REQUEST;
 	if (type == '>' || reader->state == READER_LOST) /* a push answers nothing */
@@ -170,10 +189,10 @@ INLINE enum event redis_step(struct reader *reader, const __u8 *bytes, __u32 len
 	case READER_IDLE:
 		return redis_begin(reader, bytes, len, answer);
 	case REDIS_ITEM:
-		redis_item(reader, word);
+		redis_item(reader, word, len);
 		return EVENT_NONE;
 	case REDIS_FIGURE:
-		redis_figure(reader, word, len);
+		redis_figure(reader, word);
 		return EVENT_NONE;
 	case REDIS_LINE:
 		if (reader_find(reader, bytes, len, '\n', false) >= 0)

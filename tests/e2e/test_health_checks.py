@@ -125,6 +125,17 @@ def test_calls_resume_without_the_daemon(net, agent, upstream, number):
     wait_for(lambda: call(net.local, upstream.address) == 200, "calls to pass")
 
 
+def test_a_daemon_that_adopts_an_open_breaker_checks_it(agent, upstream):
+    options = f"--upstream api={upstream.target} --open-for 3s --health-check /up"
+    agent.start(options).run("report api failed --count 5")
+
+    agent.kill()
+    agent.start(options)
+
+    agent.wait_for_state("api", "closed")
+    assert [request.path for request in upstream.requests] == ["/up"]
+
+
 @pytest.mark.parametrize("command, state", [("set api --health-check off", "half-open"),
                                             ("trip api", "forced-open"), ("remove api", None)])
 def test_a_check_under_way_gives_way_to_the_operator(agent, upstream, command, state):

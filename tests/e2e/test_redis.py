@@ -111,6 +111,16 @@ def test_callers_errors_and_values_that_look_like_errors_are_successes(net, agen
     assert counts(agent, "cache")[1:] == (len(commands) - 1, 0)  # AUTH proves nothing
 
 
+def test_a_pipeline_is_followed_through_values_of_every_length(net, agent, cache):
+    agent.start(f"--upstream cache={cache.address} --breaker off")
+    sizes = [0, 9, 10, 99, 100, 987, 1000, 1234, 9999, 10_000]
+    with net.local.entered(), redis.Redis(cache.address.ip).pipeline(transaction=False) as pipeline:
+        for size in sizes:
+            pipeline.echo("-" * size).eval("return {err='OOM command not allowed'}", 0)
+        pipeline.execute(raise_on_error=False)
+    assert counts(agent, "cache") == (20, 10, 10)
+
+
 def test_moved_and_ask_are_successes(lab, net, agent):
     here = Redis(lab, net.remote, "--cluster-enabled", "yes",
                  "--cluster-require-full-coverage", "no")

@@ -166,6 +166,17 @@ def test_an_opaque_server_that_stops_answering_trips(net, agent, serve):
     assert (agent.circuit("rpc")["sees"], counts(agent, "rpc")) == ("turns", (2, 1, 1))
 
 
+def test_cut_all_ends_a_websocket_and_leaves_plain_requests_their_503(net, agent, upstream):
+    agent.start(f"--upstream api={upstream.target} --cut all --protocol http")
+    upstream.routes["/socket"] = reply(101, b"")
+    upgraded, plain = (Connection(net.local, upstream.address) for _ in range(2))
+    assert (upgraded.get("/socket").status, plain.get().status) == (101, 200)
+
+    agent.run("trip api")
+
+    assert (outcome(upgraded.read), plain.get().status) == (RESET, 503)
+
+
 @pytest.mark.parametrize("opening", ["trip it", "report it failed --count 5"])
 def test_cut_all_resets_both_ends_when_the_breaker_opens(layout, serve, opening):
     server, other = (serve(layout.server_host, TcpServer) for _ in range(2))
