@@ -140,7 +140,7 @@ INLINE enum event tls_step(struct reader *reader, const __u8 *bytes, __u32 len, 
 	}
 	size = tls_size(reader->number);
 	if (answer && reader->flags & READER_FRESH && tls_type(reader->number) == TLS_HANDSHAKE &&
-	    size > TLS_SUITE_AT) {
+	    LESSER(size, len) > TLS_SUITE_AT) {
 		reader_jump(reader, TLS_SUITE_AT - TLS_HEADER_LEN, TLS_SUITE);
 		return EVENT_NONE;
 	}
