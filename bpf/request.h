@@ -346,6 +346,9 @@ FUNCTION request_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
 			return action;
 	}
 	request_commit(skb, &scope, job, flow, scan);
+	/* A request may come after the FIN, when the flow is no longer pinned. */
+	if (UNLIKELY(caller->finished))
+		flow_release(flow, CALL_SLOTS);
 	if (UNLIKELY(scan_saw(scan, EVENT_TUNNEL)))
 		flow_becomes_tunnel(flow, job->flow_id, scope.now_ns);
 	if (UNLIKELY(protocol_takes_turns(flow->protocol)) && scan_is_chatter(scan))

@@ -7,6 +7,7 @@ AFRESH = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 test: root deps-test ## install what is missing and run every test (root)
 	@$(MAKE) $(AFRESH) all lab-tools $(UNIT_TESTS) $(PROPERTY_TESTS) $(BPF_TESTS)
 	@$(MAKE) --no-print-directory -j1 --keep-going test-unit test-properties test-bpf test-e2e
+	@$(MAKE) $(AFRESH) test-fuzz
 
 demo: root deps-demo ## install what is missing and show shunt at work, in namespaces (root)
 	@$(MAKE) $(AFRESH) --silent all lab-tools

@@ -183,7 +183,7 @@ static uint64_t sweep(void)
 		const __u64 *at_ns = &machine.due[id / FLOW_WAYS].at_ns[id % FLOW_WAYS];
 
 		while (*at_ns && *at_ns <= now_ns) {
-			if (machine_sweep(id) == SWEEP_DONE)
+			if (machine_sweep(id) == SWEEP_DONE || rig.loses_prompts)
 				continue;
 			assert_int_not_equal(run_frame(EGRESS, &rig.output), PASSED);
 			rig.prompts++;

@@ -34,6 +34,7 @@ struct rig {
 	struct message reply;  /* the last packet that was REPLIED */
 	struct message onward; /* the segment that went the other way with it; no flags if none */
 	unsigned prompts;
+	bool loses_prompts;
 };
 
 extern struct rig rig;

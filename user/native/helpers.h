@@ -15,11 +15,13 @@
 /* ---- Maps. A declaration gets the map's state as a member, and its first use opens it. ---- */
 
 #define SEC(section)
+/* NOLINTBEGIN(bugprone-macro-parentheses): these are declarations */
 #define __uint(name, value) NATIVE_UINT_##name int(*name)[value]
 #define NATIVE_UINT_type struct native_map native;
 #define NATIVE_UINT_max_entries
 #define NATIVE_UINT_map_flags
 #define __type(name, type) __typeof__(type) *name
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define DECLARED(map, name) (sizeof(*(map)->name) / sizeof(int))
 
@@ -95,8 +97,9 @@ native_loop(__u32 most, long (*step)(__u32 index, void *context), void *context,
 {
 	__u32 steps = 0;
 
-	while (steps < most && !step(steps++, context))
-		continue;
+	while (steps < most)
+		if (step(steps++, context))
+			break;
 	return steps;
 }
 
