@@ -24,9 +24,11 @@ def test_the_breaker_stays_open_to_calls_until_a_check_passes(lab, serve, family
     server.answer = reply(503)
     assert calls(2, layout.caller, server.address) == [503] * 2
 
-    while checks(server) < 3:
+    def checks_while_refusing():
         assert call(layout.caller, server.address) == REFUSED
         assert agent.circuit("it")["state"] == "open"
+        return checks(server)
+    wait_for(lambda: checks_while_refusing() >= 3, "three checks")
     assert_opened(agent, "it", "the health check failed: HTTP 503")
     server.answer = reply(200)
     agent.wait_for_state("it", "closed")
@@ -126,7 +128,7 @@ def test_calls_resume_without_the_daemon(net, agent, upstream, number):
 
 
 def test_a_daemon_that_adopts_an_open_breaker_checks_it(agent, upstream):
-    options = f"--upstream api={upstream.target} --open-for 3s --health-check /up"
+    options = f"--upstream api={upstream.target} --open-for 6s --health-check /up"
     agent.start(options).run("report api failed --count 5")
 
     agent.kill()

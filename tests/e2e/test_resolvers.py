@@ -2,12 +2,13 @@
 
 import re
 import signal
-import socket
+from socket import SOCK_DGRAM
 
 import pytest
-from clients import exchange
+from clients import exchange, in_background
 from counters import assert_opened, counts, refusals
 from lab import Address, wait_for
+from layouts import LAYOUTS
 from operations import warned
 from servers import UdpServer
 from stock import Unbound
@@ -87,13 +88,21 @@ def test_timeout_answers_a_datagram_with_servfail(lab, layout):
     assert agent.circuit("it")["timed_out"] == 2
 
 
-@pytest.mark.parametrize("ip", ["127.0.0.1", "::1"])
-def test_timeout_answers_on_loopback(net, agent, ip):
-    address = Address(ip, 53)
-    net.local.socket(address.family, socket.SOCK_DGRAM).bind(address)
-    agent.start(f"--upstream dns={address}/udp --timeout 100ms")
+@pytest.mark.parametrize("place", ["upstream-lo", "service-lo", "upstream-tun", "gateway",
+                                   "masquerade-both-sides-xdp"])
+def test_servfail_reaches_the_caller_in_every_layout(lab, family, place):
+    layout = LAYOUTS[place](lab, family)
+    address, server = Address(layout.server_ip, 53), layout.server_host.socket(family, SOCK_DGRAM)
+    server.bind(address)
+    layout.agent.start(f"{layout.options} --{layout.kind} dns={address}/udp --timeout 500ms")
     question = b"\0\1\0\0\0\0\0\0\1a\0\0\1\0\1"
-    assert exchange(net.local, address, b"id\1\0" + question) == b"id\x81\2" + question
+
+    def answer_once():
+        server.sendto(b"id\x81\0" + question, server.recvfrom(512)[1])
+    in_background(answer_once)
+
+    assert [exchange(layout.caller, address, b"id\1\0" + question) for _ in range(2)] == [
+        b"id\x81\0" + question, b"id\x81\2" + question]
 
 
 def test_a_limited_service_answers_refused(lab, net, agent):
