@@ -137,6 +137,16 @@ def test_a_failure_rate_holds_over_quiet_spells():
     assert replay(script.pcap(), API)["events"][0]["cause"].startswith("10 of 20 calls failed")
 
 
+def test_a_window_that_loses_its_successes_trips_between_packets():
+    script = Script()
+    for second, statuses in (0, [200] * 30), (5, [500, 200] * 10), (60, [200]):
+        script.now_s = START_S + second
+        for status in statuses:
+            script.call(status)
+    opened = replay(script.pcap(), API)["events"][0]
+    assert opened["to"] == "open" and 9 <= seconds_in(opened) <= 11.2
+
+
 def test_a_service_is_any_address_and_its_clients_have_their_limits(family):
     script = Script(family)
     friend = "203.0.113.9" if family == socket.AF_INET else "2001:db8:9::9"
@@ -194,8 +204,6 @@ def test_discovery_makes_room_for_new_upstreams_by_forgetting_idle_ones():
     script = Script()
     for batch in range(3):
         script.now_s += 1000
-        script.talk().be_refused()
-        script.now_s += 1
         for port in range(1100):
             script.talk(Address(f"10.0.0.{batch}", 1 + port)).be_refused()
     results = replay(script.pcap())

@@ -78,7 +78,8 @@ def test_the_start_of_each_message_is_enough_to_judge_it():
     talk = script.talk().connect()
     for status in 200, 503, 200, 503:
         talk.ask().answer(status, bytes(900))
-    assert outcomes(replay(script.pcap(snap=74), f"--upstream api={script.server}")) == (2, 2)
+    results = replay(script.pcap(snap=74), f"--upstream api={script.server} --failures 1")
+    assert (outcomes(results), refusals(results)) == ((2, 2), {"open": 2})
 
 
 def test_a_cut_dns_query_keeps_its_outcome_and_cut_bytes_are_charged():

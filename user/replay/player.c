@@ -28,19 +28,14 @@ struct player {
 	struct agent *agent;
 	const struct native_memory *memory;
 	struct timeline *timeline;
-	struct agenda sweeps;
+	struct agenda sweeps; /* by flow */
+	struct agenda visits; /* by endpoint */
 	struct copies copies;
 
 	uint64_t now_ns;
 	uint64_t wall_ahead_ns;
-	uint64_t tick_ns;      /* when touched endpoints are next tended; or AGENDA_NEVER */
-	uint64_t restless_ns;  /* when time alone may next change a breaker; or AGENDA_NEVER */
 	uint64_t shed_step_ns; /* or AGENDA_NEVER */
 	uint64_t tidy_ns;
-
-	uint32_t touched[MAX_ENDPOINTS]; /* ids, since the last tick */
-	uint32_t touched_count;
-	bool is_touched[MAX_ENDPOINTS];
 };
 
 struct player *player_new(struct agent *agent, journal_reader *read, void *context)
@@ -51,8 +46,8 @@ struct player *player_new(struct agent *agent, journal_reader *read, void *conte
 	player->memory = datapath_native_memory(agent->datapath);
 	player->timeline = timeline_new(agent, player->memory, read, context);
 	player->sweeps = agenda_new(player->memory->flow_count);
+	player->visits = agenda_new(MAX_ENDPOINTS);
 	player->now_ns = clock_now_ns();
-	player->tick_ns = player->restless_ns = AGENDA_NEVER;
 	player->shed_step_ns = evtimer_pending(agent->shed_step, NULL) ? 0 : AGENDA_NEVER;
 	native_replaying = true;
 	agent->tables->control->headerless[DEVICE] = true;
@@ -63,64 +58,55 @@ struct player *player_new(struct agent *agent, journal_reader *read, void *conte
 void player_free(struct player *player)
 {
 	agenda_release(&player->sweeps);
+	agenda_release(&player->visits);
 	timeline_free(player->timeline);
 	free(player);
 }
 
 /* ---- The daemon's rounds ---- */
 
-static void expect_change(struct player *player, const struct live_endpoint *endpoint)
-{
-	enum breaker_state state = endpoint_state(endpoint);
-
-	if (state == STATE_OPEN)
-		player->restless_ns =
-			MIN(player->restless_ns, gate_until_ns(endpoint->breaker.gate));
-	else if (state == STATE_CLOSED && endpoint->restless)
-		player->restless_ns = MIN(player->restless_ns, player->now_ns + WATCH_TICK_NS);
-}
-
-static void tend_restless(struct player *player)
-{
-	const struct live_endpoint *endpoint;
-
-	breakers_tick(player->agent, player->now_ns);
-	player->restless_ns = AGENDA_NEVER;
-	TAILQ_FOREACH(endpoint, &player->agent->registry.restless, in_restless)
-		expect_change(player, endpoint);
-}
-
 /* Unlike the daemon, this keeps idle endpoints for the report while there is room. */
 static void tidy(struct player *player)
 {
 	struct agent *agent = player->agent;
 
-	if (pools_room(agent) || player->now_ns < player->tidy_ns)
-		return;
 	player->tidy_ns = player->now_ns + TIDY_NS;
+	if (pools_room(agent))
+		return;
 	for (uint32_t id = 0; id < tables_endpoint_limit(agent->tables); id++)
 		if (agent->registry.endpoints[id])
 			pools_forget_if_idle(agent, agent->registry.endpoints[id], player->now_ns);
 	pools_read_events(agent, player->now_ns);
 }
 
-static void tick(struct player *player)
+/* When time alone may next change the breaker. */
+static uint64_t next_visit_ns(const struct player *player, const struct live_endpoint *endpoint)
 {
-	while (player->touched_count) {
-		uint32_t id = player->touched[--player->touched_count];
+	const struct window_counts *calls = &endpoint->breaker.window.sum;
 
-		player->is_touched[id] = false;
-		breakers_tend(player->agent, player->agent->registry.endpoints[id], player->now_ns);
-		expect_change(player, player->agent->registry.endpoints[id]);
-	}
-	player->tick_ns = AGENDA_NEVER;
+	if (endpoint_state(endpoint) == STATE_OPEN)
+		return gate_until_ns(endpoint->breaker.gate);
+	if (endpoint_state(endpoint) == STATE_CLOSED && endpoint->restless &&
+	    MAX(calls->ended, calls->timed) >= endpoint->circuit->config->settings.min_calls)
+		return player->now_ns + WATCH_TICK_NS;
+	return AGENDA_NEVER;
+}
+
+static void visit_first(struct player *player)
+{
+	uint32_t id = agenda_first(&player->visits);
+	struct live_endpoint *endpoint = player->agent->registry.endpoints[id];
+
+	if (endpoint)
+		breakers_tend(player->agent, endpoint, player->now_ns);
+	agenda_set(&player->visits, id, endpoint ? next_visit_ns(player, endpoint) : AGENDA_NEVER);
 	timeline_flush(player->timeline, false);
-	tidy(player);
 }
 
 static void touch(struct player *player, uint32_t id)
 {
 	struct live_endpoint *endpoint = player->agent->registry.endpoints[id];
+	uint64_t visit_ns = player->now_ns + WATCH_TICK_NS;
 
 	/* The window doubts outcomes after a long pause, but these are known to be new. */
 	if (endpoint)
@@ -128,17 +114,13 @@ static void touch(struct player *player, uint32_t id)
 	if (player->memory->events->count) {
 		pools_read_events(player->agent, player->now_ns);
 		endpoint = player->agent->registry.endpoints[id];
-		if (endpoint)
-			expect_change(player, endpoint);
 	}
 	if (!endpoint)
 		return;
 	timeline_look(player->timeline, endpoint);
-	if (player->is_touched[id])
-		return;
-	player->is_touched[id] = true;
-	player->touched[player->touched_count++] = id;
-	player->tick_ns = MIN(player->tick_ns, player->now_ns + WATCH_TICK_NS);
+	visit_ns = MIN(visit_ns, next_visit_ns(player, endpoint));
+	if (visit_ns < agenda_time(&player->visits, id))
+		agenda_set(&player->visits, id, visit_ns);
 }
 
 static uint64_t due_ns(const struct player *player, uint32_t flow_id)
@@ -187,29 +169,27 @@ void player_advance(struct player *player, uint64_t now_ns, uint64_t wall_ns)
 {
 	for (;;) {
 		uint64_t sweep_ns = agenda_first_time(&player->sweeps);
-		uint64_t next_ns = MIN(sweep_ns, MIN(player->tick_ns, player->restless_ns));
+		uint64_t visit_ns = agenda_first_time(&player->visits);
 
-		if (next_ns > now_ns)
+		if (MIN(sweep_ns, visit_ns) > now_ns)
 			break;
-		set_time(player, next_ns);
-		if (next_ns == sweep_ns)
+		set_time(player, MIN(sweep_ns, visit_ns));
+		if (sweep_ns <= visit_ns)
 			sweep_first(player);
-		else if (next_ns == player->tick_ns)
-			tick(player);
 		else
-			tend_restless(player);
+			visit_first(player);
 	}
 	player->wall_ahead_ns = wall_ns - now_ns;
 	set_time(player, now_ns);
+	if (now_ns >= player->tidy_ns)
+		tidy(player);
 }
 
 void player_finish(struct player *player)
 {
 	struct agent *agent = player->agent;
 
-	player->tidy_ns = AGENDA_NEVER;
-	tick(player);
-	tend_restless(player);
+	breakers_tick(agent, player->now_ns);
 	timeline_flush(player->timeline, true);
 	counters_make_all_recent(agent);
 }
