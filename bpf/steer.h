@@ -102,14 +102,21 @@ FUNCTION slot_add(const struct tuple *tuple, __u32 now_s)
 	return key.set * STEERED_WAYS + victim;
 }
 
-INLINE void slot_keep(__u32 id, __u64 now_ns, __u32 for_s)
+/* How long after a packet its slot is kept. A free one still works until it is taken. */
+INLINE __u32 slot_life_s(const struct steered *slot)
+{
+	if (slot->state == STEERED_ANSWERED || (slot->state == STEERED_AHEAD && !slot->caller_done))
+		return STEERED_IDLE_S;
+	return slot->caller_done ? 0 : STEERED_BRIEF_S;
+}
+
+INLINE void slot_keep(__u32 id, const struct steered *slot, __u64 now_ns)
 {
 	struct steer_set *set = steer_set_at(id / STEERED_WAYS);
-	__u32 until_s = clock_seconds(now_ns) + for_s;
+	__u32 until_s = clock_seconds(now_ns) + slot_life_s(slot), way = flow_way(id);
 
-	OPAQUE(id);
-	if (set && set->until_s[id % STEERED_WAYS] != until_s)
-		set->until_s[id % STEERED_WAYS] = until_s;
+	if (set && set->until_s[way] != until_s)
+		set->until_s[way] = until_s;
 }
 
 /* ---- Turning packets round ---- */
@@ -204,8 +211,7 @@ FUNCTION steer_relay_packet(struct __sk_buff *skb, struct job *job)
 		slot->state = STEERED_ANSWERED;
 	else if (flags & (TCP_FIN | TCP_RST) && slot->state == STEERED_ANSWERED)
 		slot->state = STEERED_CLOSING;
-	slot_keep(id, clock_coarse_ns(control),
-		  slot->state == STEERED_ANSWERED ? STEERED_IDLE_S : STEERED_BRIEF_S);
+	slot_keep(id, slot, clock_coarse_ns(control));
 	to = (struct ends){{slot->server, slot->caller}, {slot->server_port, slot->caller_port}};
 	skb->tc_index = judged_mark(control, slot->endpoint_id);
 	return turn_round(skb, job, &to);
@@ -371,6 +377,7 @@ FUNCTION steer_decide(struct __sk_buff *skb, const struct job *job, __u32 id)
 	slot->endpoint_id = scope.endpoint_id;
 	slot->relay_port = job->egress ? port : 0;
 	slot->local = job->caller_is_real;
+	slot->caller_done = false;
 	STORE(slot->state, job->egress ? STEERED_DIALLING : STEERED_COMING);
 	if (!scope.endpoint->steered)
 		scope.endpoint->steered = true;
@@ -440,12 +447,12 @@ FUNCTION steer_call(struct __sk_buff *skb, struct job *job)
 	if (!slot || slot->state == STEERED_DIRECT || (slot->state == STEERED_COMING && !syn) ||
 	    slot->endpoint_serial != scope.endpoint->serial)
 		return NOT_STEERED;
-	slot_keep(id, scope.now_ns,
-		  (slot->state == STEERED_ANSWERED || slot->state == STEERED_AHEAD) &&
-				  !(job->packet.flags & TCP_RST) &&
-				  !(slot->state == STEERED_AHEAD && job->packet.flags & TCP_FIN)
-			  ? STEERED_IDLE_S
-			  : STEERED_BRIEF_S);
+	/* A reset before the handshake's end is for an older connection's ACK. */
+	if (job->packet.flags & (TCP_FIN | TCP_RST) && slot->state != STEERED_DIALLING)
+		slot->caller_done = true;
+	if (job->packet.flags & TCP_RST && slot->state == STEERED_ANSWERED)
+		slot->state = STEERED_CLOSING;
+	slot_keep(id, slot, scope.now_ns);
 	if (!job->egress || slot->state < STEERED_DIALLING)
 		return TC_ACT_UNSPEC;
 	to = (struct ends){{slot->server, slot->home},

@@ -39,7 +39,7 @@ enum steered_state {
 	STEERED_AHEAD,	/* it is steered as it leaves, under the addresses that NAT gives it */
 	STEERED_DIALLING,
 	STEERED_ANSWERED,
-	STEERED_CLOSING,
+	STEERED_CLOSING, /* the relay has closed, or either end has reset */
 };
 
 struct steered {
@@ -58,6 +58,8 @@ struct steered {
 	__u8 state;
 	bool local; /* the caller is a socket of this host */
 	__u32 endpoint_serial;
+	bool caller_done;
+	__u8 pad[7];
 };
 
 struct steer_set {
