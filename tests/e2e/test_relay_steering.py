@@ -54,6 +54,23 @@ def test_large_bodies_keep_their_checksums_through_a_gateway(lab, gateway, serve
     assert gateway.client.counter("TcpInCsumErrors") == 0
 
 
+def test_containers_on_a_bridge_are_steered_under_strict_filters(lab, gateway, serve):
+    router, inside = gateway.router, gateway.router.interfaces[0]
+    router.configure("link add br0 up type bridge", f"address delete {inside.ip4}/24 dev eth0",
+                     "link set eth0 master br0", f"address add {inside.ip4}/24 dev br0")
+    router.sysctl("net.ipv4.conf.all.rp_filter", 1)
+    router.nft("""table inet t { chain c {
+        type filter hook prerouting priority 0; ct state invalid drop; }; }""")
+    gateway.masquerade()
+    outside, contained, agent = serve(gateway.server), serve(gateway.client), lab.agent(router)
+    agent.start(f"--tc clsact --service everywhere=:9 "
+                f"--upstream it={outside.target},{contained.target} --cache 1min")
+    relay_pid(agent)
+    assert calls(2, gateway.client, outside.address) == calls(2, router, contained.address) \
+        == [200] * 2
+    assert (counts(agent, "it"), tally(agent)) == ((2, 2, 0), {"requests": 4, "cached": 2})
+
+
 def test_callers_behind_nat_are_told_apart_if_their_side_is_attached(lab, gateway, serve):
     gateway.masquerade()
     gateway.client.configure("address add 192.0.2.3/24 dev eth0")

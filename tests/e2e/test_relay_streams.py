@@ -79,6 +79,14 @@ def test_messages_arrive_as_they_were_sent(agent, net, serve, piece):
     assert (server.received, tally(agent)) == (asked, {"requests": len(talks)})
 
 
+def test_requests_of_any_two_lengths_follow_each_other(agent, net, upstream):
+    start(agent, upstream, "--retries 1")
+    lengths = [length for other in range(10, 31) for length in (20, other)]
+    with Connection(net.local, upstream.address) as connection:
+        assert {connection.get("/" * length).status for length in lengths} == {200}
+    assert tally(agent) == {"requests": len(lengths)}
+
+
 def test_curl_uploads_to_and_downloads_from_nginx(agent, net, lab):
     nginx = Nginx(lab, net.remote, net.remote.address(80),
                   "dav_methods PUT; client_max_body_size 0;")

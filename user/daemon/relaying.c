@@ -24,8 +24,7 @@ struct planned {
 
 struct relaying {
 	struct relay_maps maps;
-	int plans_fd;
-	struct plans *plans;
+	struct plans *plans; /* NULL until a circuit wants the relay */
 	struct planned planned[MAX_CIRCUITS];
 	struct supervisor supervisor;
 	struct event *homes;
@@ -40,7 +39,7 @@ static union ip source_for(const struct place *place)
 	socklen_t length = place_to_sockaddr(place, &address);
 	AUTO_CLOSE int fd = socket(address.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-	if (connect(fd, (struct sockaddr *)&address, length) ||
+	if (fd < 0 || connect(fd, (struct sockaddr *)&address, length) ||
 	    getsockname(fd, (struct sockaddr *)&address, &length))
 		return (union ip){0};
 	return place_from_sockaddr(&address).ip;
@@ -80,20 +79,31 @@ static void follow_routes(evutil_socket_t fd UNUSED, short what UNUSED, void *co
 int relaying_open(struct agent *agent, struct error *error)
 {
 	struct relaying *relaying = agent->relaying = must(calloc(1, sizeof(*relaying)));
-	int fd = relaying->plans_fd = memfd_create("shunt-plans", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	void *plans = MAP_FAILED;
 
 	relaying->homes = timer_new(agent->base, PRIORITY_NORMAL, follow_routes, agent);
-	supervisor_init(&relaying->supervisor, agent, &relaying->maps, fd);
-	if (!ftruncate(fd, sizeof(struct plans)))
-		plans = mmap(NULL, sizeof(struct plans), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	relaying->plans = plans == MAP_FAILED ? NULL : plans;
-	if (!relaying->plans ||
-	    fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_GROW))
-		return error_set(error, -EIO, "cannot make the memory that the relay reads: %m");
-	/* A core dump would fill in every page. */
-	madvise(plans, sizeof(struct plans), MADV_DONTDUMP);
+	supervisor_init(&relaying->supervisor, agent, &relaying->maps);
 	return relay_maps_open(&relaying->maps, agent->datapath, error);
+}
+
+static int open_plans(struct relaying *relaying, struct error *error)
+{
+	AUTO_CLOSE int fd = memfd_create("shunt-plans", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	const size_t size = sizeof(struct plans);
+	void *plans = MAP_FAILED;
+
+	if (fd >= 0 && !ftruncate(fd, size))
+		plans = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (plans == MAP_FAILED)
+		return error_set(
+			error, -EIO,
+			"cannot make the memory that the relay reads: %m; lift the limits on address space and file size");
+	/* From here on, only this mapping can write. */
+	fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_GROW);
+	/* A core dump would fill in every page. */
+	madvise(plans, size, MADV_DONTDUMP);
+	relaying->plans = plans;
+	relaying->supervisor.plans_fd = take_fd(&fd);
+	return 0;
 }
 
 void relaying_close(struct agent *agent)
@@ -109,7 +119,7 @@ void relaying_close(struct agent *agent)
 	}
 	if (relaying->plans)
 		munmap(relaying->plans, sizeof(struct plans));
-	cleanup_close(&relaying->plans_fd);
+	cleanup_close(&relaying->supervisor.plans_fd);
 	relay_maps_close(&relaying->maps);
 	event_free(relaying->homes);
 	free(relaying);
@@ -145,7 +155,11 @@ int relaying_prepare(struct agent *agent, const struct live_circuit *circuit, st
 {
 	const char *path = circuit->wanted->settings.fallback_file;
 
-	if (!agent->relaying || !path || circuit->wanted == circuit->config ||
+	if (!agent->relaying || !circuit_config_is_relayed(circuit->wanted))
+		return 0;
+	if (!agent->relaying->plans && open_plans(agent->relaying, error))
+		return -EIO;
+	if (!path || circuit->wanted == circuit->config ||
 	    !read_file(path, agent->running->agent.socket_group,
 		       &agent->relaying->planned[circuit->id], error))
 		return 0;

@@ -9,7 +9,7 @@ int relaying_open(struct agent *agent, struct error *error);
 /* Stops the relay. The programs must still be attached. */
 void relaying_close(struct agent *agent);
 
-/* The part of a circuit's `wanted` settings that can fail: it reads the `fallback-file`. */
+/* The part of a circuit's `wanted` settings that can fail, such as reading its `fallback-file`. */
 int relaying_prepare(struct agent *agent, const struct live_circuit *circuit, struct error *error);
 /* Follows every circuit's `config`, and starts or stops the relay. */
 void relaying_commit(struct agent *agent);

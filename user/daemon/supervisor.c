@@ -218,12 +218,12 @@ static void on_check(evutil_socket_t fd UNUSED, short what UNUSED, void *context
 }
 
 void supervisor_init(struct supervisor *supervisor, struct agent *agent,
-		     const struct relay_maps *maps, int plans_fd)
+		     const struct relay_maps *maps)
 {
 	*supervisor = (struct supervisor){
 		.agent = agent,
 		.maps = maps,
-		.plans_fd = plans_fd,
+		.plans_fd = -1,
 		.check = timer_new(agent->base, PRIORITY_NORMAL, on_check, supervisor),
 	};
 }

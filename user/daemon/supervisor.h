@@ -7,7 +7,7 @@
 struct supervisor {
 	struct agent *agent;
 	const struct relay_maps *maps;
-	int plans_fd;
+	int plans_fd; /* its owner sets it before the relay is wanted */
 	bool wanted;
 
 	pid_t pid;	    /* 0 if none runs */
@@ -25,7 +25,7 @@ struct supervisor {
 };
 
 void supervisor_init(struct supervisor *supervisor, struct agent *agent,
-		     const struct relay_maps *maps, int plans_fd);
+		     const struct relay_maps *maps);
 /* Waits a moment for a new relay, so that the next connection is steered. */
 void supervisor_want(struct supervisor *supervisor, bool wanted);
 /* Gives the relay a moment to finish its calls, which need the programs to be attached. */
