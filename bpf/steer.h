@@ -211,7 +211,6 @@ FUNCTION steer_is_wanted(struct __sk_buff *skb, const struct job *job)
 	struct scope scope;
 
 	return job && scope_open(&scope, job->endpoint_id) && steering_of(&scope) &&
-	       job->packet.tuple.transport == IPPROTO_TCP &&
 	       expected_protocol(&scope) <= PROTOCOL_HTTP &&
 	       gate_state(gate_now(scope.control, scope.rules, scope.endpoint, scope.now_ns)) !=
 		       STATE_FORCED_CLOSED &&
@@ -334,16 +333,39 @@ FUNCTION steer_syn(struct __sk_buff *skb, const struct job *job, __u32 id)
 	return id;
 }
 
+/* Sends a caller's packet where its slot says. */
+FUNCTION steer_by_slot(struct __sk_buff *skb, const struct job *job, __u32 id)
+{
+	const struct control *control = control_at(0);
+	struct steered *slot = steered_at(id);
+	struct ends to;
+
+	if (!job || !slot)
+		return NOT_STEERED;
+	/* A reset before the handshake's end is for an older connection's ACK. */
+	if (job->packet.flags & (TCP_FIN | TCP_RST) && slot->state != STEERED_DIALLING)
+		slot->caller_done = true;
+	if (job->packet.flags & TCP_RST && slot->state == STEERED_ANSWERED)
+		slot->state = STEERED_CLOSING;
+	slot_keep(id, slot, clock_coarse_ns(control));
+	if (!job->egress || slot->state < STEERED_DIALLING)
+		return TC_ACT_UNSPEC;
+	to = (struct ends){{slot->server, slot->home},
+			   {bpf_htons(STEERED_FIRST_PORT + id), slot->relay_port}};
+	skb->tc_index = judged_mark(control, slot->endpoint_id);
+	return turn_round(skb, job, &to);
+}
+
 /* A caller's packet that no hook has judged. */
 FUNCTION steer_call(struct __sk_buff *skb, struct job *job)
 {
-	struct steered *slot;
+	const struct steered *slot;
 	struct scope scope;
-	struct ends to;
 	__u32 id;
 	bool syn;
 
-	if (!job || !scope_open(&scope, job->endpoint_id))
+	if (!job || job->packet.tuple.transport != IPPROTO_TCP ||
+	    !scope_open(&scope, job->endpoint_id))
 		return NOT_STEERED;
 	syn = is_syn(&job->packet);
 	id = slot_find(&job->packet.tuple);
@@ -353,16 +375,30 @@ FUNCTION steer_call(struct __sk_buff *skb, struct job *job)
 	if (!slot || slot->state == STEERED_DIRECT || (slot->state == STEERED_COMING && !syn) ||
 	    slot->endpoint_serial != scope.endpoint->serial)
 		return NOT_STEERED;
-	/* A reset before the handshake's end is for an older connection's ACK. */
-	if (job->packet.flags & (TCP_FIN | TCP_RST) && slot->state != STEERED_DIALLING)
-		slot->caller_done = true;
-	if (job->packet.flags & TCP_RST && slot->state == STEERED_ANSWERED)
-		slot->state = STEERED_CLOSING;
-	slot_keep(id, slot, scope.now_ns);
-	if (!job->egress || slot->state < STEERED_DIALLING)
+	return steer_by_slot(skb, job, id);
+}
+
+INLINE bool may_be_orphan(const struct job *job)
+{
+	return control_at(0)->relay_ports[0] && job->egress &&
+	       job->packet.tuple.transport == IPPROTO_TCP;
+}
+
+/* A packet that has no endpoint. Its connection may have been steered while it had one: a name's
+ * addresses come and go, and the server would answer it with a reset. */
+FUNCTION steer_orphan(struct __sk_buff *skb, const struct job *job)
+{
+	struct steered *slot;
+	__u32 id;
+
+	if (!job)
 		return TC_ACT_UNSPEC;
-	to = (struct ends){{slot->server, slot->home},
-			   {bpf_htons(STEERED_FIRST_PORT + id), slot->relay_port}};
-	skb->tc_index = judged_mark(scope.control, slot->endpoint_id);
-	return turn_round(skb, job, &to);
+	id = slot_find(&job->packet.tuple);
+	slot = steered_at(id);
+	if (slot && is_syn(&job->packet))
+		slot->state = STEERED_DIRECT;
+	if (!slot || slot->state < STEERED_ANSWERED ||
+	    slot_is_free(id, clock_coarse_ns(control_at(0))))
+		return TC_ACT_UNSPEC;
+	return steer_by_slot(skb, job, id);
 }

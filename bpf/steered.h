@@ -97,3 +97,10 @@ INLINE void slot_keep(__u32 id, const struct steered *slot, __u64 now_ns)
 	if (set && set->until_s[way] != until_s)
 		set->until_s[way] = until_s;
 }
+
+INLINE bool slot_is_free(__u32 id, __u64 now_ns)
+{
+	const struct steer_set *set = steer_set_at(id / STEERED_WAYS);
+
+	return !set || set->until_s[flow_way(id)] < clock_seconds(now_ns);
+}

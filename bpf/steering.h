@@ -26,7 +26,7 @@ struct steering {
 
 /* The relay sees the connection in slot i come from the server's address and port
  * STEERED_FIRST_PORT + i. These ports end where Linux's ephemeral ones begin. */
-#define STEERED_FIRST_PORT 1024
+#define STEERED_FIRST_PORT 17408
 #define STEERED_SLOTS (32768 - STEERED_FIRST_PORT)
 #define STEERED_WAYS 16
 

@@ -152,8 +152,9 @@ INLINE int run_job(struct __sk_buff *skb, struct job *job)
 	    (verdict = steer_relay_packet(skb, job)) != NOT_STEERED)
 		return verdict;
 	job->endpoint_id = match_job(job);
-	if (!scope_open(&scope, job->endpoint_id) ||
-	    skb->tc_index == judged_mark(scope.control, job->endpoint_id))
+	if (!scope_open(&scope, job->endpoint_id))
+		return UNLIKELY(may_be_orphan(job)) ? steer_orphan(skb, job) : TC_ACT_UNSPEC;
+	if (skb->tc_index == judged_mark(scope.control, job->endpoint_id))
 		return TC_ACT_UNSPEC;
 	if (UNLIKELY(skb->priority == OWN_PRIORITY))
 		return own_packet(skb, job);

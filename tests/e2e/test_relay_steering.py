@@ -98,6 +98,19 @@ def test_no_relay_runs_until_a_circuit_asks_nor_after(agent, net, upstream):
     assert len(upstream.requests) == 4
 
 
+def test_a_connection_outlives_its_endpoints_place_in_the_pool(agent, net, serve, lab):
+    server, config = serve(net.remote, port=80), lab.folder / "shunt.yaml"
+    server.answer = numbered(server)
+    config.write_text("upstreams: {it: {targets: ['192.0.2.2:80'], cache: 1min}}")
+    agent.start(f"-c {config}")
+    relay_pid(agent)
+    with Connection(net.local, server.address) as steered:
+        assert [steered.get().body, steered.get().body] == [b"1", b"1"]
+        config.write_text(config.read_text().replace(".2:80", ".3:80"))
+        agent.run("reload")
+        assert [steered.get().body, ask(net.local, server).body] == [b"2", b"3"]
+
+
 def test_other_circuits_are_not_steered(agent, net, upstream, serve):
     other = serve(net.remote)
     start(agent, upstream, f"--cache 1min --upstream other={other.target}")

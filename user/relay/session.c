@@ -48,9 +48,12 @@ static void begin_call(struct session *session)
 static void begin_exchange(struct session *session)
 {
 	struct relayed *circuit = hub_circuit(session->hub, session->slot.circuit_id);
+	const struct endpoint *endpoint =
+		&session->hub->tables->endpoints[session->slot.endpoint_id];
 	struct wire *server = &session->server;
 
 	if (circuit->plan.serial == session->slot.circuit_serial &&
+	    endpoint->serial == session->slot.endpoint_serial && endpoint->place.transport &&
 	    hub_breaker(circuit, session->slot.endpoint_id) != STATE_FORCED_CLOSED)
 		session->exchange.settings = circuit->plan.settings;
 	hub_count(circuit, RELAY_REQUESTS);
