@@ -29,7 +29,7 @@
  * makes the compiler spill its registers. */
 struct shared_tables shunt_tables;
 
-INLINE struct control *control_at(__u32 index UNUSED)
+INLINE struct control *the_control(void)
 {
 	return &shunt_tables.control;
 }

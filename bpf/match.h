@@ -21,9 +21,9 @@ struct scope {
 /* Fails if the endpoint's circuit is gone. */
 INLINE bool scope_open(struct scope *scope, __u32 endpoint_id)
 {
-	scope->control = control_at(0);
+	scope->control = the_control();
 	scope->endpoint = endpoint_at(endpoint_id);
-	if (!scope->control || !scope->endpoint)
+	if (!scope->endpoint)
 		return false;
 	scope->endpoint_id = endpoint_id;
 	scope->circuit_id = scope->endpoint->circuit;
@@ -97,12 +97,10 @@ INLINE bool slot_is(__u32 slot, const union ip *ip, __be16 port, __u8 transport)
 /* Takes the address by value, so that XDP can keep its packet in registers. */
 FUNCTION match_beyond_home(__u64 high, __u64 low, __u32 port, __u32 transport)
 {
-	const struct control *control = control_at(0);
+	const struct control *control = the_control();
 	const union ip ip = {.halves = {high, low}};
 	struct index_key key;
 
-	if (!control)
-		return NO_ENDPOINT;
 	key = index_key(control, &ip, port, transport);
 	UNROLLED
 	for (__u32 i = 1; i < INDEX_PROBES; i++) {
@@ -156,11 +154,11 @@ INLINE __u32 match_prefix(const struct control *control, const struct tuple *tup
 FUNCTION match_new(const struct tuple *tuple, __u32 catch_all_id)
 {
 	const struct endpoint *catch_all = endpoint_at(catch_all_id);
-	struct control *control = control_at(0);
+	struct control *control = the_control();
 	struct endpoint *endpoint;
 	__u32 id;
 
-	if (!tuple || !control || !catch_all || bpf_map_pop_elem(&shunt_spares, &id))
+	if (!tuple || !catch_all || bpf_map_pop_elem(&shunt_spares, &id))
 		return NO_ENDPOINT;
 	endpoint = endpoint_at(id);
 	if (!endpoint)

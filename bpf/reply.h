@@ -268,12 +268,12 @@ INLINE bool may_reply_to_stranger(struct control *control)
 /* Carries out an action that sends something, and returns the hook's verdict. */
 FUNCTION reply(struct __sk_buff *skb, const struct job *shared, enum action action)
 {
-	struct control *control = control_at(0);
+	struct control *control = the_control();
 	struct text *text = (void *)scratch_at(SCRATCH_TEXT);
 	struct job copy, *job = &copy;
 	bool onward, back;
 
-	if (!shared || !control)
+	if (!shared)
 		return TC_ACT_SHOT;
 	copy = *shared; /* the clone below passes the hooks, and so uses this CPU's job */
 	if (!job->caller_is_real && !may_reply_to_stranger(control))

@@ -242,15 +242,18 @@ INLINE enum action request_judge(struct __sk_buff *skb, const struct scope *scop
 }
 
 /* Records in the flow what a segment that is passing holds. */
-INLINE void request_commit(struct __sk_buff *skb, const struct scope *scope, const struct job *job,
-			   struct flow *flow, const struct scan *scan)
+FUNCTION request_commit(struct __sk_buff *skb, const struct job *job, struct flow *flow,
+			const struct scan *scan)
 {
 	struct reader *answering;
+	struct scope scope;
 
+	if (!job || !flow || !scan || !scope_open(&scope, job->endpoint_id))
+		return 0;
 	answering = &flow->side[SERVER].reader;
 	if (scan->requests) {
 		if (!(flow->flags & (FLOW_SHADOW | FLOW_TALLIED)))
-			count_admitted(scope, scan->requests);
+			count_admitted(&scope, scan->requests);
 		if (!(flow->flags & FLOW_OPENING))
 			flow->tickets = TICKETS_OVER;
 		flow->flags &= ~(FLOW_OPENING | FLOW_PREPAID | FLOW_TALLIED | FLOW_WAITING);
@@ -268,7 +271,7 @@ INLINE void request_commit(struct __sk_buff *skb, const struct scope *scope, con
 	flow->side[CALLER].reader = scan->reader;
 	flow->protocol = scan->protocol;
 	if (LIKELY(scan->protocol <= PROTOCOL_HTTP && !scan_saw(scan, EVENT_CONNECT)))
-		return;
+		return 0;
 
 	flow->flags |= (scan_saw(scan, EVENT_CONNECT) ? FLOW_CONNECT : 0) |
 		       (scan_saw(scan, EVENT_HELLO) ? FLOW_HELLO : 0) |
@@ -283,6 +286,7 @@ INLINE void request_commit(struct __sk_buff *skb, const struct scope *scope, con
 		if (query_load(skb, &job->packet, 2, text) && text)
 			flow->token = text->question;
 	}
+	return 0;
 }
 
 /* Pings and window updates are no part of a request, so they do not restart its wait. */
@@ -345,7 +349,7 @@ FUNCTION request_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
 		if (action != ACTION_PASS)
 			return action;
 	}
-	request_commit(skb, &scope, job, flow, scan);
+	request_commit(skb, job, flow, scan);
 	/* A request may come after the FIN, when the flow is no longer pinned. */
 	if (UNLIKELY(caller->finished))
 		flow_release(flow, CALL_SLOTS);

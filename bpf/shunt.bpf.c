@@ -29,9 +29,6 @@ SEC("tc") int shunt_sweep(struct __sk_buff *skb)
 
 SEC("tc") int shunt_clock(struct __sk_buff *skb UNUSED)
 {
-	struct control *control = control_at(0);
-
-	if (control)
-		clock_align(control);
+	clock_align(the_control());
 	return 0;
 }

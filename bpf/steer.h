@@ -90,13 +90,13 @@ INLINE bool has_relay_port(const struct control *control, const struct tuple *tu
 /* A packet from or to a port that the relay has, or lately had. */
 FUNCTION steer_relay_packet(struct __sk_buff *skb, struct job *job)
 {
-	const struct control *control = control_at(0);
+	const struct control *control = the_control();
 	struct steered *slot;
 	struct ends to;
 	__u8 flags;
 	__u32 id;
 
-	if (!job || !control || job->packet.tuple.transport != IPPROTO_TCP)
+	if (!job || job->packet.tuple.transport != IPPROTO_TCP)
 		return NOT_STEERED;
 	id = slot_of_relay(&job->packet.tuple, CALLER);
 	slot = steered_at(id);
@@ -336,7 +336,7 @@ FUNCTION steer_syn(struct __sk_buff *skb, const struct job *job, __u32 id)
 /* Sends a caller's packet where its slot says. */
 FUNCTION steer_by_slot(struct __sk_buff *skb, const struct job *job, __u32 id)
 {
-	const struct control *control = control_at(0);
+	const struct control *control = the_control();
 	struct steered *slot = steered_at(id);
 	struct ends to;
 
@@ -380,7 +380,7 @@ FUNCTION steer_call(struct __sk_buff *skb, struct job *job)
 
 INLINE bool may_be_orphan(const struct job *job)
 {
-	return control_at(0)->relay_ports[0] && job->egress &&
+	return the_control()->relay_ports[0] && job->egress &&
 	       job->packet.tuple.transport == IPPROTO_TCP;
 }
 
@@ -398,7 +398,7 @@ FUNCTION steer_orphan(struct __sk_buff *skb, const struct job *job)
 	if (slot && is_syn(&job->packet))
 		slot->state = STEERED_DIRECT;
 	if (!slot || slot->state < STEERED_ANSWERED ||
-	    slot_is_free(id, clock_coarse_ns(control_at(0))))
+	    slot_is_free(id, clock_coarse_ns(the_control())))
 		return TC_ACT_UNSPEC;
 	return steer_by_slot(skb, job, id);
 }

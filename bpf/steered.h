@@ -23,13 +23,13 @@ INLINE struct flow_key slot_key(const struct control *control, const struct tupl
 
 FUNCTION slot_find(const struct tuple *tuple)
 {
-	const struct control *control = control_at(0);
+	const struct control *control = the_control();
 	const struct steer_set *set;
 	const struct steered *slot;
 	struct flow_key key;
 	__u32 id = NO_SLOT;
 
-	if (!tuple || !control)
+	if (!tuple)
 		return NO_SLOT;
 	key = slot_key(control, tuple);
 	set = steer_set_at(key.set);
@@ -54,13 +54,13 @@ FUNCTION slot_find(const struct tuple *tuple)
 /* Takes the slot of the tuple's set that has been free the longest. */
 FUNCTION slot_add(const struct tuple *tuple, __u32 now_s)
 {
-	const struct control *control = control_at(0);
+	const struct control *control = the_control();
 	__u32 victim, lowest;
 	struct steer_set *set;
 	struct steered *slot;
 	struct flow_key key;
 
-	if (!tuple || !control)
+	if (!tuple)
 		return NO_SLOT;
 	key = slot_key(control, tuple);
 	set = steer_set_at(key.set);

@@ -28,7 +28,7 @@ INLINE void tuple_turn(struct tuple *tuple)
 /* Returns the job's endpoint, and says who sent the packet. */
 INLINE __u32 match_job(struct job *job)
 {
-	const struct control *control = control_at(0);
+	const struct control *control = the_control();
 	struct packet *packet = &job->packet;
 	__u32 id, own;
 
@@ -55,13 +55,13 @@ INLINE __u32 match_job(struct job *job)
 FUNCTION read_unreachable(struct __sk_buff *skb, struct job *job)
 {
 	struct wire wire = wire_of_skb(skb);
-	struct control *control = control_at(0);
+	struct control *control = the_control();
 	__u32 at, ethertype;
 	struct scope scope;
 	bool closed_port;
 	__u8 code;
 
-	if (!job || !control)
+	if (!job)
 		return TC_ACT_UNSPEC;
 	at = job->packet.transport_at;
 	OPAQUE(at);
@@ -148,7 +148,7 @@ INLINE int run_job(struct __sk_buff *skb, struct job *job)
 	struct scope scope;
 	int verdict;
 
-	if (UNLIKELY(has_relay_port(control_at(0), &job->packet.tuple)) &&
+	if (UNLIKELY(has_relay_port(the_control(), &job->packet.tuple)) &&
 	    (verdict = steer_relay_packet(skb, job)) != NOT_STEERED)
 		return verdict;
 	job->endpoint_id = match_job(job);
@@ -188,14 +188,14 @@ INLINE int run_job(struct __sk_buff *skb, struct job *job)
 _Static_assert(sizeof(struct job) <= sizeof(struct scratch), "a job lives in the scratch map");
 
 /* Sets up this CPU's job, unless it returns PARSED_OTHER. */
-INLINE enum parsed parse_job_as(struct wire wire, enum shape shape)
+INLINE int parse_job_as(struct wire wire, enum shape shape)
 {
 	struct packet packet = {0};
 	enum parsed parsed;
 	struct job *job;
 
 	wire.shape = shape;
-	parsed = parse_frame(&wire, control_at(0), &packet);
+	parsed = parse_frame(&wire, the_control(), &packet);
 	job = LIKELY(parsed == PARSED_OTHER) ? NULL : (void *)scratch_at(SCRATCH_JOB);
 	if (!job)
 		return PARSED_OTHER;
@@ -203,26 +203,31 @@ INLINE enum parsed parse_job_as(struct wire wire, enum shape shape)
 	return parsed;
 }
 
+FUNCTION parse_job_any(struct __sk_buff *skb)
+{
+	return parse_job_as(wire_of_skb(skb), SHAPE_ANY);
+}
+
 FUNCTION parse_job(struct __sk_buff *skb)
 {
 	const struct wire wire = wire_of_skb(skb);
-	const enum shape shape = shape_of(&wire, control_at(0));
+	const enum shape shape = shape_of(&wire, the_control());
 
-	return BY_SHAPE(shape, parse_job_as, wire, parse_job_as(wire, SHAPE_ANY));
+	return BY_SHAPE(shape, parse_job_as, wire, parse_job_any(skb));
 }
 
 /* Only the verdict is used, so the compiler keeps little more than the test of the ports. */
 INLINE bool may_match(struct wire wire, enum shape shape)
 {
 	wire.shape = shape;
-	return parse_frame(&wire, control_at(0), &(struct packet){0}) != PARSED_OTHER;
+	return parse_frame(&wire, the_control(), &(struct packet){0}) != PARSED_OTHER;
 }
 
 /* A packet that passes gets TC_ACT_UNSPEC, so that other tools' programs see it too. */
 INLINE int tc_judge(struct __sk_buff *skb, bool egress)
 {
 	const struct wire wire = wire_of_skb(skb);
-	const enum shape shape = shape_of(&wire, control_at(0));
+	const enum shape shape = shape_of(&wire, the_control());
 	enum parsed parsed;
 	struct job *job;
 

@@ -19,7 +19,7 @@ INLINE bool replies_are_spent(const struct scope *scope)
 
 INLINE int xdp_judge_as(struct wire wire, enum shape shape)
 {
-	const struct control *control = control_at(0);
+	const struct control *control = the_control();
 	struct packet packet = {0};
 	struct call call = {0};
 	struct scope scope;
@@ -59,7 +59,7 @@ FUNCTION xdp_judge_any(struct xdp_md *xdp)
 INLINE int xdp_judge(struct xdp_md *xdp)
 {
 	const struct wire wire = wire_of_xdp(xdp);
-	const enum shape shape = shape_of(&wire, control_at(0));
+	const enum shape shape = shape_of(&wire, the_control());
 
 	return BY_SHAPE(shape, xdp_judge_as, wire, xdp_judge_any(xdp));
 }

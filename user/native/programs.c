@@ -87,7 +87,7 @@ struct native_memory native_open(uint32_t flow_sets)
 
 void native_close(void)
 {
-	memset(control_at(0), 0, sizeof(struct control));
+	memset(the_control(), 0, sizeof(struct control));
 	native_maps_close();
 }
 
@@ -129,7 +129,7 @@ struct native_run native_sweep(struct native_skb *skb, uint32_t flow_id)
 
 void native_answer_prompt(uint32_t flow_id)
 {
-	__u64 now_ns = clock_fine_ns(control_at(0));
+	__u64 now_ns = clock_fine_ns(the_control());
 	struct flow *flow = flow_at(flow_id);
 
 	flow->flags &= ~FLOW_PROMPTED;
