@@ -1,14 +1,11 @@
-/* Runs the rig's programs in this process, where a packet takes no system call and no privileges.
- */
+/* Runs the rig's programs in this process, with no system calls and no privileges. */
 #include <linux/if_ether.h>
 
 #include "../bpf/machine.h"
 #include "native/programs.h"
 
 /* Few, so that a look at every flow is quick, and sets fill up. */
-#ifndef FLOW_SETS
 #define FLOW_SETS 2
-#endif
 #define DEVICE 2
 
 static struct native_memory memory;
