@@ -159,11 +159,12 @@ def test_dialling_the_relays_own_port_gets_nothing(agent, net, upstream, family)
 @pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGTERM])
 def test_a_dead_relay_is_skipped_and_restarted(agent, net, upstream, end):
     start(agent, upstream, "--cache 1min")
-    first = relay_pid(agent)
+    first, port = relay_pid(agent), relay_port(agent)
     with Connection(net.local, upstream.address) as steered:
         steered.get()
         os.kill(first, end)
         assert steered.sock.recv(1) == b""
+    wait_for(lambda: not net.local.is_listening(port), "its port to close")
     assert call(net.local, upstream.address) == 200
     wait_for(lambda: relay_pid(agent) != first, "another relay")
     assert agent.status()["relay"]["restarts"] == 1

@@ -152,15 +152,15 @@ def test_upgrades_are_tunnelled(agent, net, upstream, asked, said):
 
 
 def test_an_answer_that_is_cut_short_shows_it_and_is_not_kept(agent, net, upstream):
+    begun = threading.Event()
     upstream.answer = lambda peer, request: (
-        peer.send(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf"), wait.wait(30),
+        peer.send(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf"), begun.wait(30),
         peer.sock.close())
-    wait = threading.Event()
     start(agent, upstream, SETTINGS)
     with Connection(net.local, upstream.address) as connection:
         connection.send(message())
         connection.stream.peek()
-        wait.set()
+        begun.set()
         assert outcome(connection.read) == RESET
     upstream.answer = reply(200)
     assert ask(net.local, upstream).body == b"ok"
@@ -169,11 +169,13 @@ def test_an_answer_that_is_cut_short_shows_it_and_is_not_kept(agent, net, upstre
 def test_closing_passes_through(agent, net, upstream):
     start(agent, upstream, "--max-inflight 1 --queue 30s --retries 1")
     upstream.routes["/hang"] = hang
+    descriptors = f"/proc/{relay_pid(agent)}/fd"
+    at_rest = len(os.listdir(descriptors))
     with Connection(net.local, upstream.address) as connection:
         connection.send(message("/hang"))
         upstream.wait_for_requests(1)
     wait_for(lambda: upstream.peers[0].ended, "the server to hear that its caller has gone")
-    wait_for(lambda: len(os.listdir(f"/proc/{relay_pid(agent)}/fd")) <= 9, "the session to end")
+    wait_for(lambda: len(os.listdir(descriptors)) == at_rest, "the session to end")
     with Connection(net.local, upstream.address) as connection:
         connection.send(message())
         connection.sock.shutdown(socket.SHUT_WR)
