@@ -45,12 +45,12 @@ def two_vlans(lab):
                    "link set outer up", "link add top link outer type vlan id 8")
 
 
-def bond(lab):
-    """Packets take the two members in turn."""
+def bond(lab, mode="balance-rr"):
+    """By default, packets take the two members in turn."""
     net = lab.pair()
     lab.link(*net)
     for host in net:
-        host.configure("link add top type bond mode balance-rr", *(
+        host.configure(f"link add top type bond mode {mode}", *(
             command for member in ("eth0", "eth1") for command in (
                 f"link set {member} down", f"address flush dev {member}",
                 f"link set {member} master top")))

@@ -4,14 +4,14 @@ An emulated verifier is slow, so the tests of one device share an agent."""
 
 import os
 import random
-from contextlib import ExitStack
+from contextlib import contextmanager
 
 import links
 import pytest
 from clients import REFUSED, SILENCE, Connection, call, calls, exchange, request
 from counters import counts, refusals
 from hooks import attached
-from lab import Lab, wait_for
+from lab import IPV4, IPV6, Lab, wait_for
 from layouts import Layout
 from servers import UdpServer, hang, reply, response
 
@@ -51,9 +51,13 @@ def layout(request, site, family):
     print(agent.log())
 
 
-def add(layout, cleanup, name, server, settings):
-    layout.agent.run(f"add {layout.kind} {name} {server.target} {settings}")
-    cleanup.callback(layout.agent.run, f"remove {name}")
+@contextmanager
+def circuit(agent, kind, name, target, settings):
+    agent.run(f"add {kind} {name} {target} {settings}")
+    try:
+        yield
+    finally:
+        agent.run(f"remove {name}")
 
 
 def test_calls_pass_fail_time_out_and_are_refused(layout, server, serve, family):
@@ -61,10 +65,9 @@ def test_calls_pass_fail_time_out_and_are_refused(layout, server, serve, family)
     udp = serve(layout.server_host, UdpServer, ip=layout.server_ip)
     server.routes = {"/echo": lambda peer, request: peer.send(response(200, request.body)),
                      "/fail": reply(500), "/hang": hang}
-    with ExitStack() as cleanup:
-        add(layout, cleanup, "it", server,
-            "--breaker on --failures 3 --open-for 60s --timeout 1s --rate 1/h --burst 7")
-        add(layout, cleanup, "udp", udp, "--rate 1/h --burst 2")
+    with (circuit(agent, layout.kind, "it", server.target,
+                  "--breaker on --failures 3 --open-for 60s --timeout 1s --rate 1/h --burst 7"),
+          circuit(agent, layout.kind, "udp", udp.target, "--rate 1/h --burst 2")):
         kept_alive = Connection(caller, server.address)
         kept_alive.send(request("/echo", "POST", body))
         assert kept_alive.read().body == body
@@ -83,3 +86,35 @@ def test_calls_pass_fail_time_out_and_are_refused(layout, server, serve, family)
         assert counts(agent, "it") == (7, 4, 3)
         assert refusals(agent, "it") == {"open": 2, "rate": 1}
         assert refusals(agent, "udp") == {"rate": 1}
+
+
+def test_calls_are_steered_to_the_relay(site, serve):
+    (net, agent), body = site, random.randbytes(50_000)
+    servers = [serve(net.remote, ip=net.remote.ip(family)) for family in (IPV4, IPV6)]
+    targets = " ".join(server.target for server in servers)
+    with circuit(agent, "upstream", "it", targets, "--cache 1min"):
+        wait_for(lambda: agent.status()["relay"]["pid"], "the relay")
+        for server in servers:
+            server.answer = reply(200, body)
+
+            assert [Connection(net.local, server.address).get().body for _ in "12"] == [body] * 2
+
+            assert len(server.requests) == 1
+
+
+def test_tc_does_the_work_on_a_bond_that_refuses_xdp_and_through_a_crash(lab, serve):
+    net = links.bond(lab, "broadcast")
+    server = serve(net.local)
+    options = f"-i top --xdp native --service it={server.target}"
+    agent = lab.agent(net.local).start(options)
+    assert "kernel refused native XDP" in attached(agent)["top"]["xdp_reason"]
+    assert call(net.remote, server.address) == 200
+    agent.run("trip it")
+
+    agent.kill()
+    assert call(net.remote, server.address) == REFUSED
+    agent.start(options)
+    assert agent.circuit("it")["state"] == "forced-open"
+
+    assert agent.stop() == 0
+    assert call(net.remote, server.address) == 200
