@@ -10,6 +10,3 @@ test-sanitized: root deps-test ## run the tests that measure no time under ASan 
 
 test-untimed:
 	$(PYTEST) -m 'not alone' --numprocesses 4
-
-# Headers in a frame are not aligned, here as in the kernel.
-$(BUILD)/user/native/programs.o: override CFLAGS += -fno-sanitize=alignment
