@@ -62,4 +62,4 @@ clean: ## remove what was built
 	$(RM) -r $(BUILD)
 
 include $(wildcard tests/*.mk tools/*.mk tools/*/*.mk)
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)
