@@ -222,3 +222,19 @@ def test_status_metrics_and_why_tell_of_the_relay(agent, net, upstream):
         "curl --silent --noproxy * http://127.0.0.1:9464/metrics").stdout
     stages = json.loads(agent.run(f"why {upstream.target} --json").stdout)["stages"]
     assert [stage["stage"] for stage in stages] == ["open", "cache", "retries"]
+
+
+def test_the_socket_group_reads_no_private_file_as_a_fallback(lab, agent, upstream):
+    start(agent, upstream, "--stale 1s --socket-group nogroup")
+    folder, link = lab.folder / "private", lab.folder / "link"
+    folder.mkdir()
+    (folder / "key").write_text("secret")
+    link.symlink_to(folder / "key")
+    lab.folder.chmod(0o755)
+
+    for folder_mode, file_mode, refused in (0o700, 0o644, True), (0o755, 0o600, True), \
+            (0o711, 0o644, False):
+        folder.chmod(folder_mode)
+        link.chmod(file_mode)
+        result = agent.run(f"set it --fallback-file {link}", check=False)
+        assert (result.returncode, "readable by all" in result.stderr) == (2 * refused, refused)

@@ -5,21 +5,20 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/unused.h"
 #include "config/relay.h"
 #include "core/plan.h"
+#include "daemon/fallback_file.h"
 #include "daemon/supervisor.h"
 
 #define HOMES_PERIOD_NS SECOND_NS
 
 struct planned {
 	struct circuit_config *config; /* NULL if the id does not want the relay */
-	char *file;		       /* read for the next plan */
-	size_t file_size;
+	struct fallback_file file;     /* read for the next plan */
 };
 
 struct relaying {
@@ -115,7 +114,7 @@ void relaying_close(struct agent *agent)
 	supervisor_release(&relaying->supervisor);
 	for (uint32_t id = 0; id < MAX_CIRCUITS; id++) {
 		circuit_config_unref(relaying->planned[id].config);
-		free(relaying->planned[id].file);
+		free(relaying->planned[id].file.content);
 	}
 	if (relaying->plans)
 		munmap(relaying->plans, sizeof(struct plans));
@@ -127,60 +126,16 @@ void relaying_close(struct agent *agent)
 
 /* ---- Plans ---- */
 
-static int read_file(const char *path, bool must_be_public, struct planned *planned,
-		     struct error *error)
-{
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
-	struct stat status;
-	ssize_t size;
-
-	if (fd < 0 || fstat(fd, &status))
-		return error_set(error, -EINVAL, "cannot be read: %m; correct the path");
-	if (!S_ISREG(status.st_mode) || status.st_size > FALLBACK_FILE_MAX)
-		return error_set(error, -EINVAL, "is %s; give a file of up to 1MiB",
-				 S_ISREG(status.st_mode) ? "too large" : "not a regular file");
-	/* Or else the group's members could read any of root's files through it. */
-	if (must_be_public && !(status.st_mode & S_IROTH))
-		return error_set(
-			error, -EINVAL,
-			"must be readable by all while socket-group is set; use chmod o+r");
-	free(planned->file);
-	planned->file = must(malloc(status.st_size + 1));
-	size = read(fd, planned->file, status.st_size);
-	planned->file_size = size < 0 ? 0 : size;
-	return size < 0 ? error_set(error, -EINVAL, "cannot be read: %m; correct the path") : 0;
-}
-
 int relaying_prepare(struct agent *agent, const struct live_circuit *circuit, struct error *error)
 {
-	const char *path = circuit->wanted->settings.fallback_file;
-
 	if (!agent->relaying || !circuit_config_is_relayed(circuit->wanted))
 		return 0;
 	if (!agent->relaying->plans && open_plans(agent->relaying, error))
 		return -EIO;
-	if (!path || circuit->wanted == circuit->config ||
-	    !read_file(path, agent->running->agent.socket_group,
-		       &agent->relaying->planned[circuit->id], error))
+	if (circuit->wanted == circuit->config)
 		return 0;
-	error_prefix(error, -EINVAL, "fallback-file %s ", path);
-	return circuit_config_blame(circuit->wanted, error);
-}
-
-static const char *content_type(const char *path)
-{
-	static const char *const types[][2] = {
-		{".json", "application/json"}, {".html", "text/html; charset=utf-8"},
-		{".xml", "application/xml"},   {".txt", "text/plain; charset=utf-8"},
-		{".js", "text/javascript"},    {".css", "text/css"},
-		{".svg", "image/svg+xml"},     {".png", "image/png"},
-		{".jpg", "image/jpeg"},	       {".gif", "image/gif"},
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(types); i++)
-		if (!strcasecmp(strrchr(path, '.') ?: "", types[i][0]))
-			return types[i][1];
-	return "application/octet-stream";
+	return fallback_file_read(agent, circuit->wanted,
+				  &agent->relaying->planned[circuit->id].file, error);
 }
 
 static void write_plan(struct agent *agent, uint32_t id)
@@ -197,10 +152,10 @@ static void write_plan(struct agent *agent, uint32_t id)
 		plan.settings.has_file = planned->config->settings.fallback_file;
 	}
 	if (plan.settings.has_file) {
-		plan.file_size = planned->file_size;
+		plan.file_size = planned->file.size;
 		snprintf(plan.file_type, sizeof(plan.file_type), "%s",
-			 content_type(planned->config->settings.fallback_file));
-		memcpy(relaying->plans->files[id], planned->file, planned->file_size);
+			 fallback_file_type(planned->config->settings.fallback_file));
+		memcpy(relaying->plans->files[id], planned->file.content, planned->file.size);
 	}
 	*shared = plan;
 	__atomic_store_n(&shared->version, plan.version + 1, __ATOMIC_RELEASE);
@@ -230,7 +185,7 @@ void relaying_commit(struct agent *agent)
 			planned->config = config ? circuit_config_ref(config) : NULL;
 			write_plan(agent, id);
 		}
-		free(TAKE(planned->file));
+		free(TAKE(planned->file.content));
 	}
 	supervisor_want(&relaying->supervisor, wanted);
 	follow_routes(-1, 0, agent);
