@@ -141,3 +141,19 @@ def test_list_of_callers_near_the_limit_can_be_replaced_again_and_again(lab, net
         write(round, net.local.ip())
         agent.run("reload")
     assert call(net.local, upstream.address) == 200
+
+
+def test_a_runtime_change_whose_file_or_fleet_is_gone_does_not_stop_the_next_start(lab, agent):
+    circuits = "--upstream a=192.0.2.2:81 --upstream b=192.0.2.2:82 --upstream c=192.0.2.2:83"
+    file = lab.folder / "answer.json"
+    file.write_text("{}")
+    agent.start(f"--fleet unix://{lab.folder}/redis.sock {circuits}")
+    for change in f"a --fallback-file {file}", "b --fleet-rate 10/s", "c --rate 10/s":
+        agent.run(f"set {change}")
+    agent.kill()
+    file.unlink()
+
+    agent.start(circuits)
+
+    assert agent.status()["drift"] == ["c: rate is 10/s, not the default"]
+    assert all(f"dropped the runtime change to {name}:" in agent.log() for name in "ab")

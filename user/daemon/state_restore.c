@@ -4,8 +4,11 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "config/fleet.h"
+#include "config/relay.h"
 #include "daemon/breakers.h"
 #include "daemon/counters.h"
+#include "daemon/fallback_file.h"
 #include "daemon/journal.h"
 #include "daemon/resolver.h"
 #include "daemon/state.h"
@@ -43,6 +46,21 @@ json_t *state_load(struct agent *agent)
 	return NULL;
 }
 
+/* What it relied on may have gone, which must not keep the daemon from starting. */
+static int check_needs(const struct agent *agent, const struct circuit_config *circuit,
+		       struct error *error)
+{
+	struct fallback_file file = {0};
+	const char *culprit;
+	int result = circuit_config_check_fleet(circuit, agent->running->agent.fleet.server.text,
+						&culprit, error);
+
+	if (result == 0 && circuit_config_is_relayed(circuit))
+		result = fallback_file_read(agent, circuit, &file, error);
+	free(file.content);
+	return result;
+}
+
 static int restore_change(struct agent *agent, const json_t *change, struct error *error)
 {
 	AUTO_CIRCUIT_CONFIG struct circuit_config *circuit = NULL;
@@ -54,7 +72,8 @@ static int restore_change(struct agent *agent, const json_t *change, struct erro
 		return error_set(error, -ESTALE, "its configuration has changed since");
 	if (!json_object_get(change, "kind"))
 		return config_remove(agent->running, name, error);
-	result = circuit_config_from_json(change, &circuit, error);
+	result = circuit_config_from_json(change, &circuit, error)
+			 ?: check_needs(agent, circuit, error);
 	if (result < 0)
 		return result;
 	return config_find(agent->running, name) ? config_replace(agent->running, circuit, error)
