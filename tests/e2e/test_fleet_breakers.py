@@ -69,6 +69,19 @@ def test_a_quorum_opens_the_rest_within_250ms_and_fewer_do_not(fleet, api, quoru
             0, f"{voters} hosts of the fleet found it sick")
 
 
+def test_hosts_that_only_observe_open_no_other_hosts_breaker(fleet, api):
+    agents = *observers, enforcer = fleet.agents[:3]
+    fleet.start(f"--upstream api={api.address} --failures 1 --open-for 1min --fleet-quorum 2",
+                agents)
+    api.answer = reply(500)
+    for agent in observers:
+        agent.run("set api --mode observe")
+        assert call(agent.host, api.address) == 500
+        agent.wait_for_state("api", "open")
+    wait_for_beats(fleet)
+    assert votes(fleet, api) == 0 and states([enforcer]) == ["closed"]
+
+
 def test_shared_opens_are_no_votes_and_a_hosts_own_probes_close_them(fleet, api):
     fleet.start(f"--upstream api={api.address} --failures 2 --open-for 1min --fleet-quorum 2")
     quick, aloof = fleet.agents[2:4]

@@ -33,6 +33,9 @@ void votes_cast(const struct live_circuit *circuit, const struct poll *poll, str
 	const struct live_endpoint *endpoint;
 	char field[TALLY_FIELD_SIZE];
 
+	/* Thresholds that are only being tried must not refuse other hosts' calls. */
+	if (circuit->config->settings.mode == MODE_OBSERVE)
+		return;
 	json_object_set_new(beat->ballot, tally_field(circuit->name, NULL, field), json_integer(0));
 	TAILQ_FOREACH(endpoint, &circuit->endpoints, in_circuit) {
 		if (!*votes_left || !state_is_tripped(endpoint_state(endpoint)) ||
