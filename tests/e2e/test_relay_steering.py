@@ -246,6 +246,7 @@ def test_routed_callers_with_limits_of_their_own_go_direct_with_a_warning(lab, g
     start(agent, server, "--cache 1min --client-connect-rate 1/min")
     assert calls(2, gateway.client, server.address) == [200, REFUSED]
     assert "2 connections skipped the relay" in agent.status()["warnings"][0]
+    wait_for(lambda: not agent.status()["warnings"], "the warning to end", timeout_s=30)
 
 
 def test_observe_and_bypass_suspend_the_relay(agent, net, upstream):

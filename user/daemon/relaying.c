@@ -14,11 +14,14 @@
 #include "daemon/fallback_file.h"
 #include "daemon/supervisor.h"
 
-#define HOMES_PERIOD_NS SECOND_NS
+#define REVIEW_PERIOD_NS SECOND_NS
+#define DIRECT_MEMORY_NS (10 * SECOND_NS)
 
 struct planned {
 	struct circuit_config *config; /* NULL if the id does not want the relay */
 	struct fallback_file file;     /* read for the next plan */
+	long long direct;   /* connections that had skipped the relay at the last review */
+	uint64_t direct_ns; /* when that last grew */
 };
 
 struct relaying {
@@ -26,7 +29,7 @@ struct relaying {
 	struct plans *plans; /* NULL until a circuit wants the relay */
 	struct planned planned[MAX_CIRCUITS];
 	struct supervisor supervisor;
-	struct event *homes;
+	struct event *review;
 };
 
 /* ---- Where the relay takes other hosts' connections ---- */
@@ -61,16 +64,26 @@ static void find_homes(const struct agent *agent, const struct live_circuit *cir
 	}
 }
 
-static void follow_routes(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
+/* Follows the routes, and the connections that go direct. */
+static void review(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
 	struct agent *agent = context;
 	const struct live_circuit *circuit;
 
-	LIST_FOREACH(circuit, &agent->registry.all_circuits, in_registry)
-		if (agent->relaying->planned[circuit->id].config)
-			find_homes(agent, circuit);
+	LIST_FOREACH(circuit, &agent->registry.all_circuits, in_registry) {
+		struct planned *planned = &agent->relaying->planned[circuit->id];
+		long long direct;
+
+		if (!planned->config)
+			continue;
+		find_homes(agent, circuit);
+		direct = relaying_view(agent, circuit).direct;
+		if (direct != planned->direct)
+			planned->direct_ns = clock_now_ns();
+		planned->direct = direct;
+	}
 	if (agent->relaying->supervisor.wanted)
-		timer_set(agent->relaying->homes, HOMES_PERIOD_NS);
+		timer_set(agent->relaying->review, REVIEW_PERIOD_NS);
 }
 
 /* ---- Opening and closing ---- */
@@ -79,7 +92,7 @@ int relaying_open(struct agent *agent, struct error *error)
 {
 	struct relaying *relaying = agent->relaying = must(calloc(1, sizeof(*relaying)));
 
-	relaying->homes = timer_new(agent->base, PRIORITY_NORMAL, follow_routes, agent);
+	relaying->review = timer_new(agent->base, PRIORITY_NORMAL, review, agent);
 	supervisor_init(&relaying->supervisor, agent, &relaying->maps);
 	return relay_maps_open(&relaying->maps, agent->datapath, error);
 }
@@ -120,7 +133,7 @@ void relaying_close(struct agent *agent)
 		munmap(relaying->plans, sizeof(struct plans));
 	cleanup_close(&relaying->supervisor.plans_fd);
 	relay_maps_close(&relaying->maps);
-	event_free(relaying->homes);
+	event_free(relaying->review);
 	free(relaying);
 }
 
@@ -188,7 +201,7 @@ void relaying_commit(struct agent *agent)
 		free(TAKE(planned->file.content));
 	}
 	supervisor_want(&relaying->supervisor, wanted);
-	follow_routes(-1, 0, agent);
+	review(-1, 0, agent);
 }
 
 /* ---- Telling ---- */
@@ -247,6 +260,12 @@ const char *relaying_outage(const struct agent *agent)
 	return NULL;
 }
 
+/* An outage that is over needs nothing of the operator. */
+static bool is_recent(const struct planned *planned, long long direct)
+{
+	return direct != planned->direct || clock_now_ns() < planned->direct_ns + DIRECT_MEMORY_NS;
+}
+
 void relaying_warn(const struct agent *agent, const struct live_circuit *circuit, json_t *warnings)
 {
 	const char *outage = relaying_outage(agent);
@@ -258,7 +277,7 @@ void relaying_warn(const struct agent *agent, const struct live_circuit *circuit
 		json_array_append_new(warnings,
 				      json_sprintf("%s: new connections skip the relay, as %s",
 						   circuit->name, outage));
-	else if (direct)
+	else if (direct && is_recent(&agent->relaying->planned[circuit->id], direct))
 		json_array_append_new(
 			warnings,
 			json_sprintf(
