@@ -7,7 +7,7 @@ from clients import REFUSED, call, calls, connect
 from counters import assert_opened, counts, endpoint
 from lab import wait_for
 from layouts import LAYOUTS
-from operations import events, states, warned
+from operations import events, states, warned, why
 from servers import TcpServer, close, hang, reply, response
 
 
@@ -30,6 +30,7 @@ def test_the_breaker_stays_open_to_calls_until_a_check_passes(lab, serve, family
         return checks(server)
     wait_for(lambda: checks_while_refusing() >= 3, "three checks")
     assert_opened(agent, "it", "the health check failed: HTTP 503")
+    assert "waits for a health check" in why(agent, server.address)["summary"]
     server.answer = reply(200)
     agent.wait_for_state("it", "closed")
 

@@ -134,6 +134,9 @@ static void explain_breaker(struct inquiry *inquiry, const struct endpoint *reco
 
 	if (state == STATE_FORCED_OPEN)
 		explain_override(inquiry, stage, true);
+	else if (state == STATE_OPEN && record->flags & ENDPOINT_CHECKED)
+		add_stage(inquiry, stage, true, "%s; waits for a health check to pass",
+			  breaker->cause);
 	else if (state == STATE_OPEN)
 		add_stage(inquiry, stage, true, "%s; probes in %s", breaker->cause,
 			  text_duration(breaker_wait_ns(breaker, inquiry->now_ns), time));
