@@ -37,7 +37,7 @@ MISTAKES = [
     ("trip", "usage: shunt trip NAME"),
     ("trip api --for 5", "write 5s or 5ms"),
     ("bypass api --all", 'unexpected "api"'),
-    ("why api:80", "IP address"),
+    ("why 192.0.2.2", "port"),
     ("top", "needs a terminal"),
 ]
 

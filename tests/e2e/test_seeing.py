@@ -72,6 +72,13 @@ def test_why_names_the_target_and_the_stage_that_refuses(net, agent, upstream):
     assert verdict() == ("pass", None)
 
 
+def test_why_takes_a_target_as_it_was_written(agent):
+    agent.start("--upstream api=localhost:81 --service web=:80").run("trip api")
+    assert "refused (open)" in agent.run("why localhost:81").stdout
+    assert 'service "web"' in agent.run("why :80").stdout
+    assert "nor a target" in agent.run("why localhost:82", check=False).stderr
+
+
 def test_why_sees_a_full_bulkhead(net, agent, upstream):
     agent.start(f"--upstream api={upstream.target} --max-inflight 1")
     upstream.answer = hang

@@ -56,7 +56,8 @@ const struct cli_command commands[] = {
 	 {"shunt events --follow"}},
 	{"why", cli_why, "ADDRESS:PORT [--json]", 1, 1, TAKES(OPTION_JSON),
 	 "Say what a call would meet now, and why",
-	 "It lists the stages in the order that a call meets them. Nothing is sent or charged.",
+	 "It lists the stages in the order that a call meets them. Nothing is sent or charged. A "
+	 "target that is a name or :PORT stands for the first of its addresses.",
 	 {"shunt why 10.0.0.7:8080", "shunt why '[fd00::53]:53/udp'"}},
 	{"add", cli_add, "upstream|service NAME TARGET... [SETTING]...", 3, SIZE_MAX,
 	 TAKES_SETTINGS,
@@ -101,7 +102,8 @@ const struct cli_command commands[] = {
 	 {"shunt config > shunt.yaml"}},
 	{"check", cli_check, "FILE", 1, 1, 0,
 	 "Check a configuration file",
-	 "It needs no daemon and no privileges, so it does not look up names, groups or interfaces.",
+	 "It needs no daemon and no privileges, so it does not look up names, groups, interfaces "
+	 "or other files.",
 	 {"shunt check /etc/shunt/shunt.yaml"}},
 	{"reload", cli_operate, "", 0, 0, 0,
 	 "Read the configuration again",

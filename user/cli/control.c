@@ -132,14 +132,13 @@ static void print_why(const json_t *why)
 int cli_why(const struct invocation *invocation, struct error *error)
 {
 	const char *address = invocation->operands[0];
+	CLEANUP(target_clear) struct target target = {0};
 	json_auto_t *why = NULL;
-	struct place place;
 	json_t *request;
-	int err = place_parse(address, &place, error);
+	int err = target_parse(address, &target, error);
 
 	if (err)
-		return error_append(error, err,
-				    "; `shunt status NAME` lists a circuit's addresses");
+		return err;
 	request = json_pack("{s:s, s:s}", "command", "why", "address", address);
 	if (invocation->options[OPTION_JSON])
 		return client_print(&invocation->run.instance, request, error);
