@@ -112,3 +112,15 @@ def test_the_report_socket_takes_reports_alone(agent):
     assert "count" in send({"command": "report", "outcome": "ok", "count": 1 << 40})["error"]
     assert send({"command": "report", "outcome": "ok", "count": 7}) == {"result": None}
     assert (agent.circuit("api")["state"], counts(agent, "api")) == ("closed", (0, 7, 0))
+
+
+def test_a_pools_reports_stay_counted_after_a_crash(agent):
+    options = "--upstream api=192.0.2.2:81,192.0.2.2:82"
+    agent.start(options).run("report api ok --count 7")
+    agent.run("reset api")  # which saves the state before it returns
+    agent.kill()
+
+    agent.start(options)
+
+    assert agent.circuit("api")["succeeded"] == 7
+    assert "has never matched" in agent.status()["warnings"][0]

@@ -128,7 +128,7 @@ static void adopt_circuit(struct agent *agent, const json_t *saved, uint64_t now
 		return;
 	circuit = registry_add_circuit(&agent->registry, id, text(saved, "name"));
 	circuit->override = saved_override(saved, now_ns);
-	circuit->was_called = retired != NULL;
+	circuit->was_called = json_is_true(json_object_get(saved, "called"));
 	for (int kind = 0; kind < COUNT_KINDS; kind++)
 		circuit->retired.of[kind] = json_integer_value(json_array_get(retired, kind));
 }

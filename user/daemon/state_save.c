@@ -104,7 +104,9 @@ static void write_circuits(const struct agent *agent, struct list *list)
 			fprintf(out, ",\"override\":\"%s\",\"until_ns\":%" PRId64,
 				state_name(circuit->override.state),
 				(int64_t)circuit->override.until_ns);
-		if (circuit->was_called) {
+		if (circuit->was_called)
+			fputs(",\"called\":true", out);
+		if (memcmp(&circuit->retired, &(struct counts){0}, sizeof(struct counts))) {
 			for (int kind = 0; kind < COUNT_KINDS; kind++)
 				fprintf(out, "%s%" PRIu64, kind ? "," : ",\"retired\":[",
 					circuit->retired.of[kind]);
