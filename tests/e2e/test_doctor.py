@@ -36,3 +36,9 @@ def test_doctor_fails_without_privileges(net, agent):
                            env=agent.env)
     assert result.returncode == 1
     assert "CAP_BPF" in result.stdout
+
+
+def test_doctor_warns_of_what_the_relay_would_lack(net, agent):
+    result = net.local.run(["setpriv", "--bounding-set=-setuid", SHUNT, "doctor"], env=agent.env)
+    assert "the relay also needs CAP_SETUID" in result.stdout
+    assert "CAP_SETUID" not in agent.run("doctor").stdout

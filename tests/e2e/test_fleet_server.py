@@ -202,6 +202,16 @@ def test_status_lists_a_fleet_that_takes_several_pages(agent, redis):
     assert [each["host"] for each in members(agent) if each["instance"] == "big"] == hosts
 
 
+def test_a_rate_that_one_host_only_observes_cuts_no_other(lab, net, redis):
+    agents = [lab.agent(net.local).start(f"--fleet {redis.url} {PAY_FLAGS}") for _ in range(2)]
+    agents[0].run("set pay --fleet-rate 10/s")
+    wait_for_shares(agents, [5, 5])
+    agents[0].run("set pay --mode observe")
+    wait_for_shares(agents, [5, 50])
+    agents[1].run("set pay --mode observe")
+    wait_for_shares(agents, [5, 50])
+
+
 def test_where_hosts_rates_differ_the_lowest_holds_with_a_warning(lab, net, redis):
     agents = [lab.agent(net.local).start(f"--fleet {redis.url} {PAY_FLAGS}") for _ in range(2)]
     agents[0].run("set pay --fleet-rate 400/s")

@@ -75,6 +75,9 @@ static void examine_host(struct examination *exam)
 		tell(exam, FINDING_OK, "kernel", "Linux %s", host.release);
 	if (host_check_privileges(&error) < 0)
 		tell(exam, FINDING_PROBLEM, "privileges", "%s", error.text);
+	else if (!host_can_run_relay())
+		tell(exam, FINDING_WARNING, "privileges",
+		     "enough to load and attach; the relay also needs CAP_SETUID, CAP_SETGID and CAP_KILL");
 	else
 		tell(exam, FINDING_OK, "privileges", "enough to load and attach");
 	if (exam->worst != FINDING_PROBLEM)

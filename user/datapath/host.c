@@ -35,22 +35,27 @@ int host_check_kernel(struct error *error)
 	return 0;
 }
 
-static bool has(const struct __user_cap_data_struct *sets, int capability)
+static bool has(int capability)
 {
+	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
+
+	syscall(SYS_capget, &header, sets);
 	return sets[CAP_TO_INDEX(capability)].effective & 1U << capability % 32;
+}
+
+bool host_can_run_relay(void)
+{
+	return has(CAP_SETUID) && has(CAP_SETGID) && has(CAP_KILL);
 }
 
 int host_check_privileges(struct error *error)
 {
-	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
 	char missing[80] = "";
 	size_t length = 0;
 
-	syscall(SYS_capget, &header, sets);
 	for (size_t i = 0; i < ARRAY_SIZE(needs); i++)
-		if (!has(sets, needs[i].number) &&
-		    !(needs[i].within_sys_admin && has(sets, CAP_SYS_ADMIN)))
+		if (!has(needs[i].number) && !(needs[i].within_sys_admin && has(CAP_SYS_ADMIN)))
 			length += snprintf(missing + length, sizeof(missing) - length, "%s%s",
 					   length ? ", " : "", needs[i].name);
 	if (length)

@@ -142,7 +142,7 @@ static void add_lease(json_t *circuit, json_t *lease)
 	double rate, demand, share;
 	const char *rate_text;
 
-	if (!lease || json_unpack(lease, "[sFF!]", &rate_text, &demand, &share))
+	if (!lease || json_unpack(lease, "[sFF]", &rate_text, &demand, &share))
 		return;
 	rate = strtod(rate_text, NULL);
 	if (within(rate, LEAST_RATE, MOST_RATE) && within(demand, 0, MOST_MS) &&

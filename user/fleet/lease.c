@@ -45,9 +45,10 @@ json_t *lease_request(const struct lease *lease, const struct settings *settings
 	/* A share above the host's own `rate` would be lost to the fleet. */
 	double usable = fmin(settings->rates[METER_CALLS].per_second ?: MOST_DEMAND, MOST_DEMAND);
 
-	return must(json_pack("[o, I, I]", json_sprintf("%.12g", settings->fleet_rate.per_second),
+	return must(json_pack("[o, I, I, b]",
+			      json_sprintf("%.12g", settings->fleet_rate.per_second),
 			      (json_int_t)llround(1000 * fmin(lease->demand, usable)),
-			      (json_int_t)lease->grant.share));
+			      (json_int_t)lease->grant.share, settings->mode == MODE_OBSERVE));
 }
 
 struct rate lease_rate(const struct lease *lease, const struct settings *settings)

@@ -46,9 +46,10 @@ local function pool_of(name)
   return pools[name]
 end
 
--- A lease is {fleet-rate as text, demand in thousandths of a call a second, share}.
+-- A lease is {fleet-rate as text, demand in thousandths of a call a second, share, observing}.
+-- A rate that is only being tried must not cut other hosts' calls.
 local function book(pool, lease, sign)
-  local hosts_at_rate = (pool.rates[lease[1]] or 0) + sign
+  local hosts_at_rate = (pool.rates[lease[1]] or 0) + (lease[4] and 0 or sign)
   pool.rates[lease[1]] = hosts_at_rate > 0 and hosts_at_rate or nil
   pool.hosts = pool.hosts + sign
   pool.demand = pool.demand + sign * lease[2]
@@ -68,7 +69,7 @@ end
 local function grant(pool, lease)
   local demand, held = lease[2], lease[3]
   local lowest, highest = math.huge, 0
-  for text in pairs(pool.rates) do
+  for text in pairs(next(pool.rates) and pool.rates or {[lease[1]] = 1}) do
     lowest, highest = min(lowest, tonumber(text)), max(highest, tonumber(text))
   end
   local room = absent() > 0 and pool.brought > 0 and min(pool.brought, WHOLE) or WHOLE
