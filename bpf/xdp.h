@@ -6,8 +6,12 @@
 /* An admitted SYN may come again. The flow is read without its lock: TC has the last word. */
 INLINE bool syn_was_admitted(const struct scope *scope, const struct packet *packet)
 {
-	const struct flow *flow = flow_at(flow_find(scope, &packet->tuple));
+	const struct flow *flow;
 
+	/* An upstream's connections count from their SYN on, and a tripped one soon has none. */
+	if (!is_service(scope) && !LOAD(scope->circuit->usage.connections))
+		return false;
+	flow = flow_at(flow_find(scope, &packet->tuple));
 	return flow && syn_is_repeat(scope, packet, flow);
 }
 
