@@ -20,8 +20,10 @@ def no_sanitizer_reports(monkeypatch):
     """Under `make test-sanitized`, a report from any process fails the test that started it."""
     with tempfile.TemporaryDirectory(prefix="shunt-reports-") as folder:
         os.chmod(folder, 0o1777)  # some processes are not root's
-        for variable in "ASAN_OPTIONS", "UBSAN_OPTIONS":
-            monkeypatch.setenv(variable, f"log_path={folder}/report:print_stacktrace=1")
+        log = f"log_path={folder}/report"
+        # An allocator that reads the clock would call libfaketime while that is starting.
+        monkeypatch.setenv("ASAN_OPTIONS", f"{log}:allocator_release_to_os_interval_ms=-1")
+        monkeypatch.setenv("UBSAN_OPTIONS", f"{log}:print_stacktrace=1")
         yield
         if reports := [path.read_text() for path in Path(folder).iterdir()]:
             pytest.fail("\n".join(reports), pytrace=False)
