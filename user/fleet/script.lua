@@ -226,16 +226,15 @@ local function roster()
   return {cursor = page[1], members = members}
 end
 
-if request.op == 'roster' then return encode(roster()) end
-
 -- Keys that something else has overwritten are dropped. If the server is at fault (read-only, out
 -- of memory), this write fails first, with the server's own words.
 call('SET', prefix .. 'alive', now, 'PX', KEEP_MS)
-local ok, answer = pcall(update)
+local act = request.op == 'roster' and roster or update
+local ok, answer = pcall(act)
 if not ok then
   start_afresh()
   if call('TYPE', ORDERS).ok ~= 'hash' then call('DEL', ORDERS) end
-  answer = update()
+  answer = act()
 end
 if wake then call('PUBLISH', channels .. 'all', '') end
 return encode(answer)
