@@ -79,7 +79,8 @@ struct control {
 
 	struct limit reply_limit; /* daemon: replies to hosts that may not have asked */
 	__u64 reply_bucket;	  /* kernel */
-	__u8 pad1[32];
+	__u64 zero;		  /* always, but the verifier does not know it */
+	__u8 pad1[24];
 
 	__u8 ports[65536];	/* daemon: enum port_use, by port as it is on the wire */
 	__u8 headerless[65536]; /* daemon: by ifindex % 65536, the device has no Ethernet header */

@@ -36,19 +36,33 @@ INLINE bool flow_is(const struct flow *flow, const struct scope *scope, const st
 	       ip_same(&flow->tuple.ip[SERVER], &tuple->ip[SERVER]);
 }
 
+/* The number of the first of a set's places that has the key's tag, or NO_FLOW. Arithmetic, not
+ * branches: the verifier would check all that follows once for each way. */
+INLINE __u32 tagged_place(const __u32 tags[static FLOW_WAYS], struct flow_key key)
+{
+	__u64 hits = 0;
+
+	UNROLLED
+	for (int way = FLOW_WAYS - 1; way >= 0; way--) {
+		__u64 same = (__u64)(tags[way] ^ key.tag) - 1;
+
+		OPAQUE(same);
+		hits = hits << 4 | same >> 63;
+	}
+	if (!hits)
+		return NO_FLOW;
+	/* Adds up a 1 for each nibble below the lowest hit. */
+	hits = ((hits - 1) & ~hits & EACH_BYTE(0x11)) * EACH_BYTE(0x11);
+	return key.set * FLOW_WAYS + (hits >> 60);
+}
+
 /* The flow that has the tuple's tag. It is the tuple's only if flow_is() says so. */
 INLINE __u32 flow_find(const struct scope *scope, const struct tuple *tuple)
 {
 	struct flow_key key = flow_key(scope, tuple);
 	const struct flow_set *set = flow_set_at(key.set);
 
-	if (!set)
-		return NO_FLOW;
-	UNROLLED
-	for (__u32 way = 0; way < FLOW_WAYS; way++)
-		if (UNLIKELY(set->tags[way] == key.tag))
-			return key.set * FLOW_WAYS + way;
-	return NO_FLOW;
+	return set ? tagged_place(set->tags, key) : NO_FLOW;
 }
 
 struct lock_wait {

@@ -41,6 +41,10 @@ struct call {
 	bool prepaid; /* it is one call more than it costs */
 };
 
+/* Makes a value unknown to the verifier, which would otherwise check all that follows once for
+ * each way in which it can come about. */
+#define BLURRED(value) ((value) ^ LOAD(the_control()->zero))
+
 /* A generation that is not in force, for calls whose outcomes must decide nothing. */
 #define NO_SAY(generation) ((generation) ^ 0x8000)
 
@@ -141,7 +145,7 @@ INLINE enum reason check_limits(const struct scope *scope, struct call *call, co
 
 	/* The client's limits come first, so that a heavy source spends only its own tokens. */
 	if (client_meters(scope, call) || counts_client_connections(scope, call)) {
-		call->client = client_find(scope, ip);
+		call->client = BLURRED(client_find(scope, ip));
 		set = client_set_of(call->client);
 	}
 	if (set) {
@@ -188,7 +192,8 @@ INLINE enum reason check_breaker(const struct scope *scope, struct call *call, _
 /* Strikes out the stages that do not apply to the call, and checks the rest. */
 INLINE enum reason policy_check(const struct scope *scope, struct call *call, const union ip *ip)
 {
-	__u64 gate = gate_now(scope->control, scope->rules, scope->endpoint, scope->now_ns);
+	__u64 gate =
+		BLURRED(gate_now(scope->control, scope->rules, scope->endpoint, scope->now_ns));
 	enum reason reason = REASON_NONE;
 
 	if (call->generation != gate_generation(gate))
@@ -196,7 +201,7 @@ INLINE enum reason policy_check(const struct scope *scope, struct call *call, co
 	call->generation = gate_generation(gate);
 	call->state = gate_state(gate);
 	call->client = NO_CLIENT;
-	call->classes |= match_caller(scope, ip);
+	call->classes |= BLURRED(match_caller(scope, ip));
 
 	if (UNLIKELY(call->classes & CALLER_EXEMPT || caller_is_outside(scope, call->classes))) {
 		call->stages = 0;

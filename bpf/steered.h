@@ -7,7 +7,7 @@
 ARRAY(shunt_steered, ARRAY, steered, STEERED_SLOTS, BPF_F_MMAPABLE)
 ARRAY(shunt_steer_sets, ARRAY, steer_set, STEERED_SLOTS / STEERED_WAYS, 0)
 
-_Static_assert(STEERED_WAYS == FLOW_WAYS, "for lowest_way()");
+_Static_assert(STEERED_WAYS == FLOW_WAYS, "for tagged_place() and lowest_way()");
 
 #define NO_SLOT (~0U)
 #define STEERED_BRIEF_S 4
@@ -27,7 +27,7 @@ FUNCTION slot_find(const struct tuple *tuple)
 	const struct steer_set *set;
 	const struct steered *slot;
 	struct flow_key key;
-	__u32 id = NO_SLOT;
+	__u32 id;
 
 	if (!tuple)
 		return NO_SLOT;
@@ -35,13 +35,7 @@ FUNCTION slot_find(const struct tuple *tuple)
 	set = steer_set_at(key.set);
 	if (!set)
 		return NO_SLOT;
-	UNROLLED
-	for (__u32 way = 0; way < STEERED_WAYS; way++) {
-		if (set->tags[way] == key.tag) {
-			id = key.set * STEERED_WAYS + way;
-			break;
-		}
-	}
+	id = tagged_place(set->tags, key);
 	slot = steered_at(id);
 	return slot && slot->caller_port == tuple->port[CALLER] &&
 			       slot->server_port == tuple->port[SERVER] &&

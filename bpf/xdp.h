@@ -44,12 +44,18 @@ INLINE int xdp_judge_as(struct wire wire, enum shape shape)
 	call_for_packet(&call, &packet, 1);
 	if (is_syn(&packet))
 		call_for_syn(&call, &scope, &packet);
+	if (packet.tuple.transport == IPPROTO_TCP)
+		call.stages = BLURRED(call.stages);
 	reason = policy_check(&scope, &call, &packet.tuple.ip[CALLER]);
 	if (reason == REASON_NONE ||
 	    (!refusal_is_silent(&scope, &packet, reason) && !replies_are_spent(&scope)))
 		return XDP_PASS;
-	if (is_syn(&packet) && !reason_is_volume(reason) && syn_was_admitted(&scope, &packet))
-		return XDP_PASS;
+	if (is_syn(&packet) && !reason_is_volume(reason)) {
+		reason = BLURRED(reason);
+		call.client = BLURRED(call.client);
+		if (syn_was_admitted(&scope, &packet))
+			return XDP_PASS;
+	}
 	note_called(&scope);
 	count_refusal(&scope, reason, call.client, 1);
 	return XDP_DROP;
