@@ -2,7 +2,9 @@
 
 import json
 import os
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Iterator
 
 from lab import Agent, Lab
 from lab.agent import SHUNT, Json
@@ -17,6 +19,17 @@ FIRST_ENDPOINT = "198.18.0.1"  # RFC 2544 keeps this range for benchmarks
 
 def on_cpu(cpu: int, command: Command) -> list[str]:
     return ["taskset", "--cpu-list", str(cpu), *words(command)]
+
+
+@contextmanager
+def sharing_cpu(cpu: int) -> Iterator[None]:
+    """Keeps all that is started meanwhile on one CPU."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {cpu})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def many_upstreams(circuits: int, endpoints_each: int, port: str, settings: Json) -> Json:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lab import Address, Host, Lab, wait_for
 
-from .rig import CALLER_CPU, SERVER_CPU, on_cpu
+from .rig import CALLER_CPU, on_cpu
 
 WRK_SCRIPT = Path(__file__).with_name("wrk.lua")
 RUN_S = 1  # the least that wrk and iperf3 take
@@ -47,7 +47,7 @@ def wrk(host: Host, to: Address, connections: int, reconnect: bool = False) -> L
 
 
 def start_iperf(host: Host, address: Address) -> None:
-    host.spawn(on_cpu(SERVER_CPU, f"iperf3 --server --bind {address.ip} --port {address.port}"),
+    host.spawn(f"iperf3 --server --bind {address.ip} --port {address.port}",
                stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     wait_for(lambda: host.is_listening(address.port), "iperf3 to listen")
 
@@ -61,7 +61,7 @@ def iperf_gbits(host: Host, to: Address) -> float:
 
 
 def start_haproxy(lab: Lab, host: Host, port: int, rule: str) -> Address:
-    """A sidecar on the host's loopback, free to run on whichever CPU suits it."""
+    """A sidecar on the host's loopback."""
     address, config = Address("127.0.0.1", port), lab.folder / f"haproxy-{port}.cfg"
     config.write_text(HAPROXY_CONFIG.format(address=address, rule=rule))
     host.spawn(["/usr/sbin/haproxy", "-db", "-q", "-f", config])

@@ -1,6 +1,7 @@
 """Floods through real devices: what a packet costs on a tap, and how exactly a rate is held."""
 
 import math
+import time
 from contextlib import ExitStack
 from typing import Callable, NamedTuple
 
@@ -80,13 +81,16 @@ class Tapped:
         self.host.configure("tuntap add tap0 mode tap", f"link set tap0 address {TO_MAC} up",
                             f"address add {SERVICE.ip}/24 dev tap0")
         self.sink = Sink(self.host, SERVICE)
+        self.refilled_s = 0.0
         limiter.install(lab, self.host)
 
     def ns_per_packet(self, frames: str, packets: int) -> float:
+        time.sleep(max(0, self.refilled_s - time.monotonic()))
         before = self.sink.count()
         ns, seconds = map(float, self.host.run(
             on_cpu(SERVER_CPU, [HELPERS / "tap", "tap0", packets]), input=frames).stdout.split())
         received = self.sink.count() - before
+        self.refilled_s = time.monotonic() + 1 / SOURCE_RATE
         # A bucket for each source rounds by up to a token each.
         least, most = RATE * seconds - SOURCES, RATE * seconds + BURST + SOURCES
         expect(received == 0 if self.limiter == FLOOR else max(least, 1) <= received <= most,

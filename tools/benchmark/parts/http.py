@@ -10,7 +10,7 @@ from lab import Address, Host, Lab
 from lab.nginx import Nginx
 
 from ..report import Bars, Report, Table, Target
-from ..rig import CALLER_CPU, HELPERS, SERVER_CPU, on_cpu
+from ..rig import CALLER_CPU, HELPERS, SERVER_CPU, on_cpu, sharing_cpu
 from ..samples import Effort, Samples, Series, expect, lowest
 from ..web import Load, iperf_gbits, start_haproxy, start_iperf, wrk
 
@@ -39,7 +39,6 @@ def start_nginx(lab: Lab, host: Host, http: str = "") -> Address:
     # `return` would answer before limit_req is asked.
     nginx = Nginx(lab, host, host.address(WEB_PORT), "location / { empty_gif; }",
                   f"keepalive_requests 100000000; {http}", log=False)
-    os.sched_setaffinity(nginx.process.pid, {SERVER_CPU})
     return nginx.address
 
 
@@ -130,16 +129,15 @@ def start_limited(lab: Lab, label: str) -> tuple[Host, Address]:
             lab, server, f"limit_req_zone $server_port zone=all:1m rate={FLOOD_RATE}r/s; "
                          f"limit_req zone=all burst={FLOOD_RATE} nodelay; error_log stderr crit;")
     address = start_nginx(lab, server)
-    agent = lab.agent(server).start(
-        f"--service web={address} --protocol http --rate {FLOOD_RATE}/s")
-    os.sched_setaffinity(agent.process.pid, {SERVER_CPU})
+    lab.agent(server).start(f"--service web={address} --protocol http --rate {FLOOD_RATE}/s")
     return caller, address
 
 
 def measure_request_flood(samples: Samples, effort: Effort) -> None:
     with ExitStack() as labs:
-        servers = {label: start_limited(labs.enter_context(Lab()), label)
-                   for label in (SHUNT_RATE, NGINX_RATE)}
+        with sharing_cpu(SERVER_CPU):
+            servers = {label: start_limited(labs.enter_context(Lab()), label)
+                       for label in (SHUNT_RATE, NGINX_RATE)}
         for clients, reconnect in CLIENTS.items():
             for label, (caller, address) in effort.interleave(ROUNDS, servers.items()):
                 before_s = time.monotonic() - server_idle_s()
@@ -153,7 +151,8 @@ def measure_request_flood(samples: Samples, effort: Effort) -> None:
 
 
 def measure(samples: Samples, effort: Effort) -> None:
-    measure_healthy(samples, effort)
+    with sharing_cpu(CALLER_CPU):
+        measure_healthy(samples, effort)
     measure_time_to_refuse(samples, effort)
     measure_request_flood(samples, effort)
 

@@ -1,6 +1,7 @@
 """Nanoseconds per packet under BPF_PROG_TEST_RUN, for the programs of a running shunt."""
 
 import socket
+import statistics
 import struct
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from ..report import Bars, Report, Table, Target, number
 from ..rig import FIRST_ENDPOINT, HELPERS, many_upstreams, refused_by, write_config
 from ..samples import Effort, Samples, Series, expect, highest, lowest
 
-ROUNDS = 7
+ROUNDS, BATCHES = 7, 10
 CALLER, CALLER6, FIRST_STRANGER = "192.0.2.2", "2001:db8:1::2", "10.0.0.1"
 TRIPPED, TRIPPED6 = Address("203.0.113.7", 53), Address("2001:db8:3::7", 53)
 EMPTY, AMPLE, CROWDED, ABUSED = (Address("192.0.2.1", port) for port in range(5001, 5005))
@@ -126,13 +127,14 @@ class Rig:
         self.dropped_by_shunt = 0
         configure_peers(self.peers)
 
-    def drive(self, case: Case, subject: Subject, packets: int) -> list[Timing]:
-        """Times the empty program, and straight after it the subject."""
+    def drive(self, case: Case, subject: Subject, packets: int, batches: int = 1) -> list[Timing]:
+        """Times the empty program and the subject by turns."""
         programs = self.peers.programs | self.loaded[case.pools].programs
         program = programs[subject.program]
         output = self.agents[case.pools].host.run(
             [HELPERS / "drive", subject.hook, "eth0", case.frame.hex(), *case.vary, packets,
-             program if case.both_cpus else 0, programs[f"empty_{subject.hook}"], program]).stdout
+             program if case.both_cpus else 0,
+             *[programs[f"empty_{subject.hook}"], program] * batches]).stdout
         return [Timing(*map(float, line.split())) for line in output.splitlines()]
 
     def empty_buckets(self) -> None:
@@ -150,16 +152,19 @@ class Rig:
 
     def time(self, case: Case, subject: Subject, packets: int) -> tuple[float, float]:
         """Gross and net nanoseconds."""
-        empty, timing = self.drive(case, subject, packets)
-        expect((timing.passed if case.passes else timing.dropped) == packets,
-               f"{case.label}: {subject.label} passed {timing.passed:.0f} and dropped "
-               f"{timing.dropped:.0f} of {packets} packets")
-        self.dropped_by_shunt += int(timing.dropped) if subject in (XDP, TC) else 0
-        return timing.ns, timing.ns - empty.ns
+        timings = self.drive(case, subject, packets, BATCHES)
+        pairs = list(zip(timings[::2], timings[1::2]))
+        for _, timing in pairs:
+            expect((timing.passed if case.passes else timing.dropped) == packets,
+                   f"{case.label}: {subject.label} passed {timing.passed:.0f} and dropped "
+                   f"{timing.dropped:.0f} of {packets} packets")
+            self.dropped_by_shunt += int(timing.dropped) if subject in (XDP, TC) else 0
+        return (statistics.median(timing.ns for _, timing in pairs),
+                statistics.median(timing.ns - empty.ns for empty, timing in pairs))
 
 
 def measure(samples: Samples, effort: Effort) -> None:
-    packets = effort.pick(10**6, 3 * 10**5)
+    packets = effort.pick(10**5, 3 * 10**4)
     runs = [(case, subject) for case in CASES for subject in (XDP, TC, *case.peers)]
     with Lab() as lab:
         rig = Rig(lab)

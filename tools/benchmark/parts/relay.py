@@ -6,6 +6,7 @@ from lab import Lab
 from lab.flaky import PIPELINE, PUBLISHED, SEEDS, TUNED, Outcome, run_experiment
 
 from ..report import Report, Table, Target, number
+from ..rig import CALLER_CPU, sharing_cpu
 from ..samples import Effort, Samples, Series, expect
 from .http import CONNECTIONS, HAPROXY, Route
 
@@ -40,7 +41,8 @@ def measure(samples: Samples, effort: Effort) -> None:
     for seed in effort.pick(SEEDS, SEEDS[:1]):
         for label, settings in PROTECTIONS.items():
             samples.add(label, **run_experiment(settings, seed)._asdict())
-    measure_healthy(samples, effort)
+    with sharing_cpu(CALLER_CPU):
+        measure_healthy(samples, effort)
 
 
 def report(samples: Samples) -> Report:
