@@ -1,6 +1,10 @@
 /* Why a call is refused and how one fails: the tables behind every name that users see. */
 #pragma once
 
+#include <stdbool.h>
+
+#include "portable.h"
+
 /* X(constant, name in status, metrics and Shunt-Reason) */
 #define REASONS(X) \
 	X(RATE, "rate") \
@@ -24,6 +28,12 @@ enum reason {
 	REASONS(AS_REASON) REASON_COUNT,
 	REASON_NONE = REASON_COUNT,
 };
+
+/* Such a refusal is a 429 in HTTP, and any other a 503. */
+INLINE bool reason_is_rate(unsigned long reason)
+{
+	return reason <= REASON_CLIENT_BYTE_RATE;
+}
 
 /* X(constant, words for a breaker's cause). Those from RESET on happen to requests. */
 #define FAILURES(X) \

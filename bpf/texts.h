@@ -33,7 +33,7 @@ FUNCTION text_write(struct __sk_buff *skb, const struct job *job, struct text *t
 	OPAQUE(reason);
 	if (reason > REASON_TIMEOUT)
 		return false;
-	values[0] = (long)(reason <= REASON_CLIENT_BYTE_RATE ? too_many : unavailable);
+	values[0] = (long)(reason_is_rate(reason) ? too_many : unavailable);
 	values[1] = job->retry_s;
 	values[2] = (long)reason_names[reason];
 	if (reason == REASON_TIMEOUT)

@@ -161,3 +161,17 @@ int client_print(const struct instance *instance, json_t *request, struct error 
 		puts(text);
 	return err;
 }
+
+int client_show(const struct instance *instance, json_t *request, bool as_json,
+		void (*print)(const json_t *result), struct error *error)
+{
+	json_auto_t *result = NULL;
+	int err;
+
+	if (as_json)
+		return client_print(instance, request, error);
+	err = client_ask(instance, request, &result, error);
+	if (!err)
+		print(result);
+	return err;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "base/instance.h"
 
@@ -31,3 +32,6 @@ int client_parse(const char *text, json_t **result, struct error *error);
 int client_ask(const struct instance *instance, json_t *request, json_t **result,
 	       struct error *error);
 int client_print(const struct instance *instance, json_t *request, struct error *error);
+/* Prints the result as it came if `as_json`, and otherwise with `print`. */
+int client_show(const struct instance *instance, json_t *request, bool as_json,
+		void (*print)(const json_t *result), struct error *error);

@@ -133,19 +133,14 @@ int cli_why(const struct invocation *invocation, struct error *error)
 {
 	const char *address = invocation->operands[0];
 	CLEANUP(target_clear) struct target target = {0};
-	json_auto_t *why = NULL;
 	json_t *request;
 	int err = target_parse(address, &target, error);
 
 	if (err)
 		return err;
 	request = json_pack("{s:s, s:s}", "command", "why", "address", address);
-	if (invocation->options[OPTION_JSON])
-		return client_print(&invocation->run.instance, request, error);
-	err = client_ask(&invocation->run.instance, request, &why, error);
-	if (!err)
-		print_why(why);
-	return err;
+	return client_show(&invocation->run.instance, request, invocation->options[OPTION_JSON],
+			   print_why, error);
 }
 
 static int print_event(const char *text, bool as_json, struct error *error)

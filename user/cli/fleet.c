@@ -61,15 +61,9 @@ int cli_status_fleet(const struct invocation *invocation, struct error *error)
 {
 	json_t *request = json_pack("{s:s, s:s*, s:b}", "command", "status", "name",
 				    invocation->operands[0], "fleet", true);
-	json_auto_t *fleet = NULL;
-	int err;
 
-	if (invocation->options[OPTION_JSON])
-		return client_print(&invocation->run.instance, request, error);
-	err = client_ask(&invocation->run.instance, request, &fleet, error);
-	if (!err)
-		print_members(fleet);
-	return err;
+	return client_show(&invocation->run.instance, request, invocation->options[OPTION_JSON],
+			   print_members, error);
 }
 
 void cli_print_fleet(const json_t *fleet)

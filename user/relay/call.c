@@ -116,7 +116,7 @@ void call_try(struct session *session)
 static void refuse(struct session *session, enum reason reason, uint32_t retry_s)
 {
 	AUTO_ANSWER struct answer *answer =
-		answer_make(reason <= REASON_CLIENT_BYTE_RATE ? 429 : 503, reason_name(reason));
+		answer_make(reason_is_rate(reason) ? 429 : 503, reason_name(reason));
 
 	bytes_printf(&answer->head, "\r\nRetry-After: %u", retry_s);
 	remedy_refusal(session, answer, reason);

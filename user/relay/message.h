@@ -89,3 +89,10 @@ static inline struct slice field_value(const struct message *message, const stru
 	return slice_trim((struct slice){message->head.data + field->at + field->name_size + 1,
 					 field->size - field->name_size - 1});
 }
+
+/* RFC 9110, 9.2.1. */
+static inline bool message_is_safe(const struct message *request)
+{
+	return request->method == HTTP_GET || request->method == HTTP_HEAD ||
+	       request->method == HTTP_OPTIONS || request->method == HTTP_TRACE;
+}

@@ -32,12 +32,6 @@ static struct store_entry *open_entry(const struct session *session, struct stor
 	return store_open(store, bytes_view(&key), resource_size, clock_now_ns());
 }
 
-static bool is_safe(llhttp_method_t method)
-{
-	return method == HTTP_GET || method == HTTP_HEAD || method == HTTP_OPTIONS ||
-	       method == HTTP_TRACE;
-}
-
 /* For every caller, and whatever the settings are now (RFC 9111, 4.4). */
 static void invalidate(const struct session *session)
 {
@@ -178,7 +172,7 @@ bool recall_begin(struct session *session)
 	if (request->method == HTTP_GET && !request->has_body &&
 	    (settings->cache_ns || settings->stale_ns || settings->coalesce))
 		return begin_get(session);
-	if (settings->keys_ns && !is_safe(request->method) &&
+	if (settings->keys_ns && !message_is_safe(request) &&
 	    message_get(request, LITERAL("idempotency-key")).size)
 		return begin_keyed(session);
 	return false;
@@ -260,7 +254,7 @@ void recall_head(struct session *session, bool is_failure)
 	int status = message_status(answer);
 	bool is_good = !is_failure && !exchange->on_standby && sharing_status_is_good(status);
 
-	if (status < 400 && !is_safe(session->request.method) && session->hub->answers.resources)
+	if (status < 400 && !message_is_safe(&session->request) && session->hub->answers.resources)
 		invalidate(session);
 	if (!exchange->entry)
 		return;

@@ -14,10 +14,10 @@ bool remedy_is_set(const struct session *session)
 }
 
 /* RFC 9110, 9.2.2. */
-static bool is_idempotent(llhttp_method_t method)
+static bool is_idempotent(const struct message *request)
 {
-	return method == HTTP_GET || method == HTTP_HEAD || method == HTTP_OPTIONS ||
-	       method == HTTP_TRACE || method == HTTP_PUT || method == HTTP_DELETE;
+	return message_is_safe(request) || request->method == HTTP_PUT ||
+	       request->method == HTTP_DELETE;
 }
 
 bool remedy_may_resend(const struct session *session)
@@ -25,7 +25,7 @@ bool remedy_may_resend(const struct session *session)
 	const struct message *request = &session->request;
 
 	return session->server.keeps_output &&
-	       (!session->exchange.was_sent || is_idempotent(request->method) ||
+	       (!session->exchange.was_sent || is_idempotent(request) ||
 		message_get(request, LITERAL("idempotency-key")).size);
 }
 
