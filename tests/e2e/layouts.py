@@ -37,6 +37,7 @@ def tunnel(lab):
         host.interfaces.append(end)
         host.configure(f"address add {end.ip4}/24 dev tun0", f"address add {end.ip6}/64 dev tun0",
                        "link set tun0 up")
+        host.wait_for_address(end.ip6)
 
     def carry():
         while not done.is_set():
@@ -93,6 +94,8 @@ def add_addresses(host, count, family):
     ips = [f"2001:db8:ffff:{n:x}::1" if family == IPV6 else f"203.0.113.{n}"
            for n in range(1, count + 1)]
     host.configure(*(f"address add {ip} dev lo {'nodad' * (family == IPV6)}" for ip in ips))
+    for ip in ips if family == IPV6 else ():
+        host.wait_for_address(ip)
     return ips
 
 

@@ -60,6 +60,8 @@ def test_an_ipv6_client_is_a_whole_64(net, agent, serve):
     service = serve(net.local, ip=net.local.ip(IPV6))
     neighbours = ["2001:db8:f::1", "2001:db8:f::2"]
     net.remote.configure(*(f"address add {ip} dev lo nodad" for ip in neighbours))
+    for ip in neighbours:
+        net.remote.wait_for_address(ip)
     agent.start(f"--service web={service.address} --client-rate 1/min --client-burst 2")
 
     outcomes = [call(net.remote, service.address, source=ip) for ip in neighbours * 2]

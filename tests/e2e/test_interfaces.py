@@ -61,6 +61,7 @@ def test_trip_follows_a_route_to_another_device(lab, net, agent, serve, family):
     ip = "2001:db8:9::1" if family == IPV6 else "10.9.0.1"
     _, far = lab.link(*net)
     net.remote.run(f"ip address add {ip} dev lo")
+    net.remote.wait_for_address(ip)
     server = serve(net.remote, ip=ip)
     agent.start(f"--upstream api={server.address}").run("trip api")
 

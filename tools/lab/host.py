@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Iterator, NamedTuple, Sequence
 
+from .wait import wait_for
+
 IPV4, IPV6 = socket.AF_INET, socket.AF_INET6
 CLONE_NEWNET = 0x40000000
 CURRENT_NAMESPACE = "/proc/thread-self/ns/net"
@@ -156,6 +158,11 @@ class Host:
     def configure(self, *commands: str) -> None:
         """Runs `ip` commands, given without the `ip`, in one process."""
         self.run("ip -batch -", input="\n".join(commands) + "\n")
+
+    def wait_for_address(self, ip: str) -> None:
+        """The kernel takes up an IPv6 address some time after it is added and has a carrier."""
+        wait_for(lambda: self.run(f"ip route get {ip}", check=False).stdout.startswith("local"),
+                 f"{self.name} to take up {ip}")
 
     def nft(self, rules: str) -> None:
         self.run("nft -f -", input=rules + "\n")

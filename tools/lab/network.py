@@ -64,6 +64,7 @@ class Lab(ExitStack):
         for end in a, b:
             wait_for(lambda: "fe80" in end.host.run(f"ip -6 address show {end.name}").stdout,
                      f"{end.name} on {end.host.name} to come up")
+            end.host.wait_for_address(end.ip6)
         return a, b
 
     def pair(self) -> Pair:
