@@ -65,7 +65,7 @@ struct control {
 	/* Daemon, once. */
 	__u32 abi_version;
 	__u32 flow_sets; /* sets for upstreams; as many again follow them for services */
-	__u64 seed[2];	 /* random: keys every hash */
+	__u64 seed[2];	 /* random, and the second is odd: keys every hash */
 	__u64 tick_ns;	 /* one jiffy. Tests set 0, which stops both clocks at clock_offset_ns */
 	/* shunt_clock: jiffies * tick_ns + this is CLOCK_MONOTONIC, at most a tick behind. */
 	__u64 clock_offset_ns;
@@ -134,26 +134,42 @@ enum meter {
 	METER_COUNT,
 };
 
-enum rule_flag {
-	RULE_SERVICE = 1 << 0,
-	RULE_OBSERVE = 1 << 1,
-	RULE_DROP = 1 << 2,	    /* refuse: drop */
-	RULE_BREAKER = 1 << 3,	    /* breaker: on */
-	RULE_ONLY_CALLERS = 1 << 4, /* `callers` is set */
-};
-
 #define RULE_METER(meter) (1 << (meter))
 #define RULE_CLIENT_METER(meter) (1 << (METER_COUNT + (meter)))
+
+/* The low bits are the RULE_METER and RULE_CLIENT_METER of each limit that is set. */
+enum rule_flag {
+	RULES_METERS = RULE_CLIENT_METER(0) - 1,
+	RULES_CLIENT_METERS = RULES_METERS << METER_COUNT,
+	RULE_SERVICE = 1 << 8,
+	RULE_OBSERVE = 1 << 9,
+	RULE_DROP = 1 << 10,	     /* refuse: drop */
+	RULE_BREAKER = 1 << 11,	     /* breaker: on */
+	RULE_ONLY_CALLERS = 1 << 12, /* `callers` is set */
+	RULE_TURNS = 1 << 13,	     /* turns are calls on TLS and opaque connections */
+	/* Each of these says that a field of the rules is in use. */
+	RULE_CALLER_LIST = 1 << 14,
+	RULE_MAX_CONNECTIONS = 1 << 15,
+	RULE_CLIENT_MAX_CONNECTIONS = 1 << 16,
+	RULE_MAX_INFLIGHT = 1 << 17,
+	RULE_TARGET_LATENCY = 1 << 18,
+	RULE_RAMP = 1 << 19,
+	RULE_EXEMPT_PATHS = 1 << 20,
+
+	RULES_PER_CLIENT = RULES_CLIENT_METERS | RULE_CLIENT_MAX_CONNECTIONS,
+	RULES_VOLUME = RULE_METER(METER_PACKETS) | RULE_METER(METER_BYTES) |
+		       RULE_CLIENT_METER(METER_PACKETS) | RULE_CLIENT_METER(METER_BYTES),
+	RULES_INFLIGHT = RULE_MAX_INFLIGHT | RULE_TARGET_LATENCY,
+};
 
 /* A circuit's settings as the kernel needs them; 0 is off. The daemon stores whole words. */
 struct rules {
 	__u32 serial; /* not 0, and never used for another circuit; 0 is a free id */
-	__u16 flags;  /* enum rule_flag */
-	__u8 meters;  /* RULE_METER and RULE_CLIENT_METER of each limit that is set */
+	__u32 flags;  /* enum rule_flag */
 	__u8 protocol;
+	__u8 cut;	   /* enum cut */
 	__u32 caller_list; /* its entries in shunt_callers */
 	__u32 hold_after;  /* `failures`; 0 while `max-open` lets no more endpoints open */
-	__u32 probes;
 	__u32 max_connections;
 	__u32 max_inflight;
 	__u32 client_max_connections;
@@ -169,8 +185,8 @@ struct rules {
 	__u64 window_ns;
 	__u64 fail_on[8];		      /* bit (status - 100) */
 	__u64 exempt_paths[MAX_EXEMPT_PATHS]; /* path_hash() of each, from the first on */
-	__u8 cut;			      /* enum cut */
-	__u8 pad[39];
+	__u32 probes;
+	__u8 pad[36];
 };
 
 /* Kernel. The daemon zeroes it before it gives the id to a circuit. */
@@ -178,7 +194,7 @@ struct usage {
 	__u64 buckets[METER_COUNT];
 	__u8 pad[32];
 	__s64 connections;
-	__s64 inflight; /* counted only with max_inflight or shed_above */
+	__s64 inflight; /* counted only with RULES_INFLIGHT */
 	/* With target_latency_ns, running totals over calls that were answered or ran out of
 	 * time, and over those whose caller left when they were already over the target. */
 	__u64 timed_calls;
@@ -192,13 +208,6 @@ struct usage {
 struct circuit {
 	struct rules rules;
 	struct usage usage;
-};
-
-/* ---- shunt_refusals: PERCPU_ARRAY of MAX_CIRCUITS. Kernel. ---- */
-
-/* REASON_OPEN and REASON_RAMP stay 0 here: they are the endpoint's, in shunt_calls. */
-struct refusals {
-	__u64 by_reason[REASON_COUNT];
 };
 
 /* ---- Endpoints ---- */
@@ -270,12 +279,27 @@ struct shared_tables {
 	struct endpoint endpoints[MAX_ENDPOINTS];
 };
 
-/* ---- shunt_calls: PERCPU_ARRAY of MAX_ENDPOINTS. Kernel. ---- */
+/* ---- shunt_counts: mappable ARRAY, by CPU. Kernel; the daemon zeroes an id's counts before it
+ * uses the id. A per-CPU map would cost a load more, and the daemon a system call. ---- */
 
-struct calls {
-	__u64 admitted;
-	__u64 refused_open;
-	__u64 refused_ramp;
+enum fate_of_call {
+	CALLS_ADMITTED,
+	CALLS_REFUSED_OPEN,
+	CALLS_REFUSED_RAMP,
+	CALLS_FATES,
+};
+
+/* REASON_OPEN and REASON_RAMP stay 0 here: they are the endpoint's. */
+#define REASON_SLOTS 16
+struct refusals {
+	__u64 by_reason[REASON_SLOTS];
+};
+
+_Static_assert(REASON_COUNT <= REASON_SLOTS, "each reason has a count");
+
+struct cpu_counts {
+	__u64 calls[CALLS_FATES][MAX_ENDPOINTS]; /* so that calls of one fate share cache lines */
+	struct refusals refusals[MAX_CIRCUITS];
 };
 
 /* ---- shunt_latency: ARRAY of MAX_ENDPOINTS. Kernel. ---- */

@@ -31,21 +31,21 @@ INLINE enum meter charge_buckets(const struct scope *scope, const struct call *c
 	return empty;
 }
 
-INLINE enum reason charge_client(const struct scope *scope, struct job *job, enum charge charge)
+INLINE enum reason charge_client(const struct scope *scope, const struct call *call,
+				 enum charge charge)
 {
 	struct client_set *set;
 	enum meter empty;
 	__u32 way, meters;
 	__u64 *buckets;
 
-	set = client_set_of(job->call.client);
+	set = client_meters(scope, call) ? client_set_of(call->client) : NULL;
 	if (!set)
 		return REASON_NONE;
-	way = client_way(job->call.client);
+	way = client_way(call->client);
 	buckets = set->clients[way].buckets;
-	meters = client_meters(scope, &job->call);
-	empty = charge_buckets(scope, &job->call, buckets, scope->rules->client_limits, meters,
-			       charge);
+	meters = client_meters(scope, call);
+	empty = charge_buckets(scope, call, buckets, scope->rules->client_limits, meters, charge);
 	UNROLLED
 	for (int meter = 0; meter < METER_COUNT; meter++)
 		if (meters & RULE_METER(meter))
@@ -55,12 +55,13 @@ INLINE enum reason charge_client(const struct scope *scope, struct job *job, enu
 	return empty < METER_COUNT ? REASON_CLIENT_RATE + empty : REASON_NONE;
 }
 
-INLINE enum reason charge_circuit(const struct scope *scope, struct job *job, enum charge charge)
+INLINE enum reason charge_circuit(const struct scope *scope, const struct call *call,
+				  enum charge charge)
 {
 	enum meter empty;
 
-	empty = charge_buckets(scope, &job->call, scope->circuit->usage.buckets,
-			       scope->rules->limits, shared_meters(scope, &job->call), charge);
+	empty = charge_buckets(scope, call, scope->circuit->usage.buckets, scope->rules->limits,
+			       shared_meters(scope, call), charge);
 	return empty < METER_COUNT ? REASON_RATE + empty : REASON_NONE;
 }
 
@@ -107,7 +108,7 @@ INLINE enum reason take_inflight(const struct scope *scope, struct call *call)
 	enum reason reason = check_inflight(scope, call, used);
 
 	call->slots |= SLOT_INFLIGHT;
-	if (scope->rules->target_latency_ns && reason == REASON_NONE) {
+	if (has_rule(scope, RULE_TARGET_LATENCY) && reason == REASON_NONE) {
 		ADD(usage->inflight_sum, used + 1);
 		ADD(usage->inflight_samples, 1);
 	}
@@ -121,8 +122,7 @@ INLINE enum reason take_slots(const struct scope *scope, struct call *call)
 
 	if (call->stages & STAGE_CONNECTIONS)
 		reason = take_connection(scope, call);
-	if (call->stages & STAGE_INFLIGHT &&
-	    (scope->rules->max_inflight | scope->rules->shed_above))
+	if (call->stages & STAGE_INFLIGHT && has_rule(scope, RULES_INFLIGHT))
 		full = take_inflight(scope, call);
 	if (call->state == STATE_HALF_OPEN &&
 	    (call->stages & (STAGE_BREAKER | STAGE_ADMITTED)) == STAGE_BREAKER) {
@@ -149,16 +149,6 @@ INLINE bool ramp_refuses(const struct scope *scope, const struct call *call)
 		       (1000 - 10 * RAMP_FLOOR_PERCENT);
 }
 
-INLINE enum reason check(const struct scope *scope, struct job *job)
-{
-	enum reason reason;
-
-	reason = policy_check(scope, &job->call, &job->packet.tuple.ip[CALLER]);
-	if (reason == REASON_NONE && scope->rules->ramp_ns && ramp_refuses(scope, &job->call))
-		return REASON_RAMP;
-	return reason;
-}
-
 /* Keeps the earliest stage's reason. */
 INLINE void note_reason(struct call *call, enum reason reason)
 {
@@ -169,37 +159,29 @@ INLINE void note_reason(struct call *call, enum reason reason)
 
 /* Takes everything. Another CPU may have come between the check and this: then it notes why the
  * call should not have passed. */
-INLINE void take(const struct scope *scope, struct job *job)
+INLINE void take(const struct scope *scope, struct call *call, const union ip *ip)
 {
-	struct call *call = &job->call;
-
-	if (call->client == NO_CLIENT &&
-	    (client_meters(scope, call) ||
-	     (counts_client_connections(scope, call) && !(call->stages & STAGE_NO_SLOTS))))
-		call->client = client_add(&job->packet.tuple.ip[CALLER], job->endpoint_id);
+	if ((client_meters(scope, call) ||
+	     (counts_client_connections(scope, call) && !(call->stages & STAGE_NO_SLOTS))) &&
+	    call->client == NO_CLIENT)
+		call->client = client_add(client_source(ip), scope->endpoint_id);
 	if (client_meters(scope, call))
-		note_reason(call, charge_client(scope, job, CHARGE_TAKE));
+		note_reason(call, charge_client(scope, call, CHARGE_TAKE));
 	if (shared_meters(scope, call))
-		note_reason(call, charge_circuit(scope, job, CHARGE_TAKE));
+		note_reason(call, charge_circuit(scope, call, CHARGE_TAKE));
 	if (!(call->stages & STAGE_NO_SLOTS) &&
 	    (call->stages & STAGE_CONNECTIONS || call->state == STATE_HALF_OPEN ||
-	     (scope->rules->max_inflight | scope->rules->shed_above)))
+	     has_rule(scope, RULES_INFLIGHT)))
 		note_reason(call, take_slots(scope, call));
 }
 
 /* Undoes take(). */
-FUNCTION give_back(struct job *job)
+INLINE void give_back(const struct scope *scope, struct call *call)
 {
-	struct scope scope;
-
-	if (!job || !scope_open(&scope, job->endpoint_id))
-		return 0;
-	charge_client(&scope, job, CHARGE_REFUND);
-	charge_circuit(&scope, job, CHARGE_REFUND);
-	slots_return(scope.circuit, scope.endpoint, job->call.slots, job->call.client,
-		     job->call.generation);
-	job->call.slots = 0;
-	return 0;
+	charge_client(scope, call, CHARGE_REFUND);
+	charge_circuit(scope, call, CHARGE_REFUND);
+	slots_return(scope->circuit, scope->endpoint, call->slots, call->client, call->generation);
+	call->slots = 0;
 }
 
 enum manner {
@@ -208,29 +190,29 @@ enum manner {
 	MUST_ADMIT,
 };
 
-/* Judges job->call. Returns why it is refused or, with MUST_ADMIT, why it would have been. */
-FUNCTION admit(struct job *job, enum manner manner)
+/* Returns why the call from `ip` is refused or, with MUST_ADMIT, why it would have been. */
+INLINE enum reason admit_call(const struct scope *scope, struct call *call, const union ip *ip,
+			      enum manner manner)
 {
-	struct scope scope;
 	enum reason reason;
-	struct call *call;
 
-	if (!job || !scope_open(&scope, job->endpoint_id))
-		return REASON_NONE;
-	call = &job->call;
 	/* A source that is not in the table has a token, but maybe not a pipeline's worth. */
-	if (UNLIKELY(call->stages & STAGE_NO_DEBT) && client_meters(&scope, call))
-		client_add(&job->packet.tuple.ip[CALLER], job->endpoint_id);
-	call->reason = check(&scope, job);
+	if (client_meters(scope, call) && UNLIKELY(call->stages & STAGE_NO_DEBT))
+		client_add(client_source(ip), scope->endpoint_id);
+	reason = policy_check(scope, call, ip);
+	if (reason == REASON_NONE && has_rule(scope, RULE_RAMP) && ramp_refuses(scope, call))
+		reason = REASON_RAMP;
+	call->reason = reason;
 	FORGET();
 	reason = call->reason;
 	if (UNLIKELY(manner == MUST_ADMIT))
 		call->stages &= ~STAGE_BREAKER;
 	if (reason == REASON_NONE || manner == MUST_ADMIT) {
-		take(&scope, job);
+		take(scope, call, ip);
 		if (UNLIKELY(call->reason != REASON_NONE) && manner != MUST_ADMIT) {
+			give_back(scope, call);
+			FORGET();
 			reason = call->reason;
-			give_back(job);
 		}
 	}
 	if (call->state != STATE_CLOSED &&
@@ -239,12 +221,23 @@ FUNCTION admit(struct job *job, enum manner manner)
 	if (reason == REASON_NONE)
 		return REASON_NONE;
 
-	call->shadow = scope.rules->flags & RULE_OBSERVE && manner != MUST_ADMIT;
+	call->shadow = has_rule(scope, RULE_OBSERVE) && manner != MUST_ADMIT;
 	if (manner == MAY_REFUSE || call->shadow)
-		count_refusal(&scope, reason, call->client,
+		count_refusal(scope, reason, call->client,
 			      reason_is_volume(reason) ? call->cost[METER_PACKETS]
 						       : call->cost[METER_CALLS] + call->prepaid);
 	if (call->shadow)
-		call->generation = NO_SAY(gate_generation(LOAD(scope.endpoint->gate)));
-	return scope.rules->flags & RULE_OBSERVE ? REASON_NONE : reason;
+		call->generation = NO_SAY(gate_generation(LOAD(scope->endpoint->gate)));
+	return has_rule(scope, RULE_OBSERVE) ? REASON_NONE : reason;
+}
+
+/* The same for job->call. */
+FUNCTION admit(struct job *job, enum manner manner)
+{
+	struct scope scope;
+
+	if (!job || !scope_open(&scope, job->endpoint_id))
+		return REASON_NONE;
+	return BY_RULES(&scope, RULES_PLAIN,
+			admit_call(&scope, &job->call, &job->packet.tuple.ip[CALLER], manner));
 }

@@ -34,18 +34,23 @@ INLINE void answer_call(const struct scope *scope, const struct job *job, struct
 	if (UNLIKELY(flow->side[CALLER].finished) && result < 0xffff &&
 	    flow->protocol != PROTOCOL_DNS)
 		flow->unheard = 1 + result;
-	call_count(flow, result, true);
+	if (LIKELY(result == FAILURE_NONE))
+		call_count_in(scope, flow, FAILURE_NONE, true);
+	else
+		call_count(flow, result, true);
 	flow->flags |= FLOW_REUSED;
-	if (flow->pending > 1) {
+	if (UNLIKELY(flow->pending > 1)) {
 		flow->pending--;
 		flow->marks >>= 1;
 		flow->flags &= ~(FLOW_SLOW | FLOW_ANSWERING |
 				 (flow->side[CALLER].finished ? 0 : FLOW_COUNTED));
 		flow->started_ns = clock_fine_ns(scope->control);
 	} else {
+		if (flow->slots & SLOT_INFLIGHT)
+			flow_release_now(flow, SLOT_INFLIGHT);
 		call_clear(flow);
 	}
-	flow_schedule(flow, job->flow_id, scope->now_ns);
+	flow_schedule_by(scope->rules, flow, job->flow_id, scope->now_ns);
 }
 
 /* Returns whether to stop reading. */
@@ -56,7 +61,7 @@ INLINE bool answer_http(const struct job *job, struct flow *flow, struct scan *s
 	if (!scope_open(&scope, job->endpoint_id))
 		return true;
 	note_protocol(&scope, PROTOCOL_HTTP);
-	scan->events |= 1 << EVENT_PROVEN;
+	scan->events |= EVENT_PROVEN;
 	flow->protocol = PROTOCOL_HTTP;
 	flow->flags |= FLOW_PROVEN;
 	if (status < 200 && status != 101)
@@ -127,7 +132,7 @@ INLINE bool answer_event(struct answer_loop *loop)
 		reader_restart(&flow->side[CALLER].reader, flow->side[CALLER].reader.at,
 			       READER_FRESH);
 	} else {
-		scan->events |= 1 << EVENT_TUNNEL;
+		scan->events |= EVENT_TUNNEL;
 		return true;
 	}
 	return false;

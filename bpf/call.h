@@ -75,25 +75,20 @@ INLINE __u64 sooner(__u64 at_ns, __u64 from_ns, __u64 after_ns, __u64 now_ns)
 }
 
 /* Pins the flow and tells the daemon when to sweep it, or lets it go if it is closing. */
-FUNCTION flow_schedule(struct flow *flow, __u32 flow_id, __u64 now_ns)
+INLINE void flow_schedule_by(const struct rules *rules, struct flow *flow, __u32 flow_id,
+			     __u64 now_ns)
 {
-	const struct circuit *circuit;
-	const struct rules *rules;
 	__u64 at_ns;
 
-	if (!flow)
-		return 0;
-	circuit = circuit_at(flow->circuit_id);
-	if (!circuit)
-		return 0;
-	if (flow->side[CALLER].finished || (flow->side[SERVER].finished && !flow_has_call(flow))) {
+	if (UNLIKELY(flow->side[CALLER].finished ||
+		     (flow->side[SERVER].finished && !flow_has_call(flow)))) {
 		flow_unpin(flow, flow_id, now_ns);
-		return 0;
+		return;
 	}
-	rules = &circuit->rules;
 	if (flow->prompts || (flow_has_call(flow) && now_ns < flow->started_ns + 8 * SETTLE_NS))
 		at_ns = now_ns + SETTLE_NS;
-	else if (flow_has_call(flow) || rules->max_connections || rules->client_max_connections)
+	else if (flow_has_call(flow) ||
+		 rules->flags & (RULE_MAX_CONNECTIONS | RULE_CLIENT_MAX_CONNECTIONS))
 		at_ns = now_ns + BULKHEAD_VISIT_NS;
 	else
 		at_ns = now_ns + IDLE_VISIT_NS;
@@ -105,6 +100,13 @@ FUNCTION flow_schedule(struct flow *flow, __u32 flow_id, __u64 now_ns)
 	}
 	flow_pin(flow, flow_id);
 	flow_set_due(flow_id, at_ns);
+}
+
+/* The same out of line. */
+FUNCTION flow_schedule(struct flow *flow, __u32 flow_id, __u64 now_ns)
+{
+	if (flow)
+		flow_schedule_by(&circuit_at(flow->circuit_id)->rules, flow, flow_id, now_ns);
 	return 0;
 }
 
@@ -148,44 +150,58 @@ INLINE bool question_failed_before(const struct scope *scope, const struct flow 
 	return false;
 }
 
+INLINE void call_time(const struct scope *scope, struct flow *flow, bool answered)
+{
+	__u64 waited_ns = call_waited_ns(flow, clock_fine_ns(scope->control));
+
+	if (UNLIKELY(scope->rules->slow_after_ns) && !(flow->flags & FLOW_ANSWERING))
+		call_note_slow(scope, flow, waited_ns);
+	if (answered)
+		latency_count(scope, waited_ns);
+	if (UNLIKELY(has_rule(scope, RULE_TARGET_LATENCY)) && flow->slots & SLOT_INFLIGHT &&
+	    (answered || waited_ns > scope->rules->target_latency_ns))
+		latency_steer(scope, waited_ns);
+}
+
 /* Counts the present call's outcome, if it has none yet. `result` is NO_OUTCOME, FAILURE_NONE or
  * a failure; `answered` is whether an answer came. */
-FUNCTION call_count(struct flow *flow, __u32 result, bool answered)
+INLINE void call_count_in(const struct scope *scope, struct flow *flow, __u32 result, bool answered)
 {
-	struct scope scope;
 	__u32 outcome;
 
-	if (!flow || flow->flags & FLOW_COUNTED || !scope_open(&scope, flow->endpoint_id))
-		return 0;
-	if ((flow->flags & (FLOW_OPENING | FLOW_SHADOW | FLOW_TALLIED)) == FLOW_OPENING)
-		count_admitted(&scope, 1);
-	if (answered ? flow->pending && !(flow->flags & FLOW_PATIENT)
-		     : flow_awaits_answer(&scope, flow)) {
-		__u64 waited_ns = call_waited_ns(flow, clock_fine_ns(scope.control));
-		__u64 target_ns = scope.rules->target_latency_ns;
-
-		if (!(flow->flags & FLOW_ANSWERING))
-			call_note_slow(&scope, flow, waited_ns);
-		if (answered)
-			latency_count(&scope, waited_ns);
-		if (target_ns && flow->slots & SLOT_INFLIGHT && (answered || waited_ns > target_ns))
-			latency_steer(&scope, waited_ns);
-	}
+	if (UNLIKELY(flow->flags & FLOW_COUNTED))
+		return;
+	if (UNLIKELY((flow->flags & (FLOW_OPENING | FLOW_SHADOW | FLOW_TALLIED)) == FLOW_OPENING))
+		count_admitted(scope, 1);
+	if (answered ? LIKELY(flow->pending && !(flow->flags & FLOW_PATIENT))
+		     : flow_awaits_answer(scope, flow))
+		call_time(scope, flow, answered);
 	flow->flags |= FLOW_COUNTED;
 	if (result == NO_OUTCOME)
-		return 0;
+		return;
 
 	outcome = result ? OUTCOME_FAILED : OUTCOME_SUCCEEDED;
-	if (flow->flags & FLOW_SLOW)
+	if (UNLIKELY(flow->flags & FLOW_SLOW))
 		outcome += OUTCOME_SLOW_SUCCEEDED;
 	if (result == FAILURE_TIMEOUT || result == FAILURE_CONNECT_TIMEOUT ||
 	    result == FAILURE_HELLO_TIMEOUT)
-		ADD(scope.endpoint->timed_out, 1);
-	if (UNLIKELY(flow->protocol == PROTOCOL_DNS) && result >= FAILURE_TIMEOUT &&
-	    question_failed_before(&scope, flow))
-		return outcome_count(scope.endpoint_id, NO_SAY(flow->generation), outcome, result);
+		ADD(scope->endpoint->timed_out, 1);
+	if (result >= FAILURE_TIMEOUT && flow->protocol == PROTOCOL_DNS &&
+	    question_failed_before(scope, flow)) {
+		outcome_count(scope->endpoint_id, NO_SAY(flow->generation), outcome, result);
+		return;
+	}
 	flow->slots &= ~SLOT_PROBE; /* spent, not given back */
-	outcome_count(scope.endpoint_id, flow->generation, outcome, result);
+	outcome_count_in(scope, flow->generation, outcome, result);
+}
+
+/* The same out of line. */
+FUNCTION call_count(struct flow *flow, __u32 result, bool answered)
+{
+	struct scope scope;
+
+	if (flow && scope_open(&scope, flow->endpoint_id))
+		call_count_in(&scope, flow, result, answered);
 	return 0;
 }
 

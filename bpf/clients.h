@@ -11,20 +11,23 @@
 #define KEEP_REFUSED_NS (10 * SECOND_NS)
 
 struct client_key {
-	__u64 source; /* as in struct client */
 	__u32 set;
 	__u32 tag;
 };
 
-INLINE struct client_key client_key(const struct scope *scope, const union ip *ip)
+/* As in struct client. */
+INLINE __u64 client_source(const union ip *ip)
+{
+	return ip_is_ipv4(ip) ? ip->halves[1] : ip->halves[0];
+}
+
+INLINE struct client_key client_key(const struct scope *scope, __u64 source)
 {
 	const struct control *control = scope->control;
-	__u64 source = ip_is_ipv4(ip) ? ip->halves[1] : ip->halves[0];
 	__u64 seed = control->seed[0] + scope->rules->serial * HASH_ODD;
 	__u64 hash = hash_end(control, hash_mix(seed, source));
 
-	return (struct client_key){.source = source,
-				   .set = (hash >> 50) % CLIENT_SETS,
+	return (struct client_key){.set = (hash >> 50) % CLIENT_SETS,
 				   .tag = (__u32)(hash >> 18) | 1};
 }
 
@@ -42,7 +45,7 @@ INLINE __u32 client_way(__u32 client)
 
 INLINE __u32 client_find(const struct scope *scope, const union ip *ip)
 {
-	struct client_key key = client_key(scope, ip);
+	struct client_key key = client_key(scope, client_source(ip));
 	const struct client_set *set = client_set_at(key.set);
 
 	if (!set)
@@ -55,7 +58,7 @@ INLINE __u32 client_find(const struct scope *scope, const union ip *ip)
 }
 
 /* Returns NO_CLIENT if every place has connections: such a source goes unlimited. */
-FUNCTION client_add(const union ip *ip, __u32 endpoint_id)
+FUNCTION client_add(__u64 source, __u32 endpoint_id)
 {
 	__u32 victim = CLIENT_WAYS, tag;
 	__u64 lowest = ~0ULL;
@@ -64,9 +67,9 @@ FUNCTION client_add(const union ip *ip, __u32 endpoint_id)
 	struct client *client;
 	struct scope scope;
 
-	if (!ip || !scope_open(&scope, endpoint_id))
+	if (!scope_open(&scope, endpoint_id))
 		return NO_CLIENT;
-	key = client_key(&scope, ip);
+	key = client_key(&scope, source);
 	set = client_set_at(key.set);
 	if (!set)
 		return NO_CLIENT;
@@ -84,7 +87,7 @@ FUNCTION client_add(const union ip *ip, __u32 endpoint_id)
 	tag = LOAD(set->tags[victim]);
 	if (tag != key.tag && SWAP_IF(set->tags[victim], tag, key.tag)) {
 		client = &set->clients[victim];
-		*client = (struct client){.source = {key.source, key.source >> 32},
+		*client = (struct client){.source = {source, source >> 32},
 					  .circuit_serial = scope.rules->serial};
 		set->full_at_ns[victim] = scope.now_ns;
 	}

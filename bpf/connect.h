@@ -3,39 +3,49 @@
 
 #include "cut.h"
 
+_Static_assert(sizeof(((struct link *)0)->header) == ETH_HLEN + MAX_VLAN_TAGS * VLAN_TAG_LEN,
+	       "a link holds any header that the parser reads");
+
 /* Linux first repeats a SYN after a second. A copy much sooner is the same packet seen again. */
 #define SYN_REPEAT_NS (100 * MS_NS)
 
-INLINE void swap_macs(__u8 *header)
-{
-	for (int i = 0; i < ETH_ALEN; i++) {
-		__u8 byte = header[i];
+#define MAC_WORDS (ETH_ALEN / 2)
 
-		header[i] = header[ETH_ALEN + i];
-		header[ETH_ALEN + i] = byte;
+INLINE void swap_macs(__be16 *header)
+{
+	for (int i = 0; i < MAC_WORDS; i++) {
+		__be16 word = header[i];
+
+		header[i] = header[MAC_WORDS + i];
+		header[MAC_WORDS + i] = word;
 	}
 }
 
 INLINE void link_save(struct __sk_buff *skb, const struct job *job, struct link *link)
 {
-	__u64 len = job->packet.ip_at;
+	const int words = sizeof(link->header) / 2;
+	const struct wire wire = wire_of_skb(skb);
+	__be16 *header = (__be16 *)link->header;
+	__u32 len = job->packet.ip_at;
+	const __be16 *frame;
 
 	link->ifindex = skb->ifindex;
 	link->sender = job->egress ? job->sender : !job->sender;
-	if (len < ETH_HLEN || len > sizeof(link->header) ||
-	    bpf_skb_load_bytes(skb, 0, link->header, len))
+	frame = len < ETH_HLEN ? NULL : wire_at(&wire, 0, sizeof(link->header), header);
+	if (!frame)
 		return;
+	UNROLLED
+	for (int i = 0; i < words; i++)
+		header[i] = frame[i];
 	if (skb->vlan_present && len + VLAN_TAG_LEN <= sizeof(link->header)) {
-		__be16 *words = (__be16 *)link->header;
-
-		for (int i = 10; i >= 8; i--)
-			words[i] = words[i - 2];
-		words[6] = skb->vlan_proto;
-		words[7] = bpf_htons(skb->vlan_tci);
+		for (int i = words - 1; i >= 2 * MAC_WORDS + 2; i--)
+			header[i] = header[i - 2];
+		header[2 * MAC_WORDS] = skb->vlan_proto;
+		header[2 * MAC_WORDS + 1] = bpf_htons(skb->vlan_tci);
 		len += VLAN_TAG_LEN;
 	}
 	if (!job->egress)
-		swap_macs(link->header);
+		swap_macs(header);
 	link->header_len = len;
 }
 
@@ -111,7 +121,7 @@ FUNCTION connect_untracked(struct job *job, bool prepaid)
 	slots_return(scope.circuit, scope.endpoint, call->slots, call->client, call->generation);
 	if (caller_is_outside(&scope, call->classes))
 		return ACTION_PASS;
-	if (!prepaid && !call->shadow && !scope.rules->exempt_paths[0]) {
+	if (!prepaid && !call->shadow && !has_rule(&scope, RULE_EXEMPT_PATHS)) {
 		*call = (struct call){.cost[METER_CALLS] = 1,
 				      .stages = STAGE_RATE | STAGE_NO_SLOTS};
 		reason = admit(job, MAY_REFUSE);
@@ -140,7 +150,7 @@ FUNCTION connect_syn(struct __sk_buff *skb, struct job *job)
 		return flow->phase == PHASE_CUT ? reset_sender(job) : ACTION_PASS;
 	}
 	call = &job->call;
-	*call = (struct call){0};
+	ZERO(call);
 	call_for_syn(call, &scope, &job->packet);
 	prepaid = call->stages & STAGE_RATE;
 	reason = admit(job, MAY_REFUSE);

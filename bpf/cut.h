@@ -62,7 +62,7 @@ FUNCTION flow_refuse(struct job *job, struct flow *flow, enum reason reason, enu
 	flow_release(flow, CONNECTION_SLOTS);
 	flow_unpin(flow, job->flow_id, scope.now_ns + TOMBSTONE_NS);
 	flow->phase = PHASE_CUT;
-	flow->farewell = scope.rules->flags & RULE_DROP ? FAREWELL_SILENCE : farewell;
+	flow->farewell = has_rule(&scope, RULE_DROP) ? FAREWELL_SILENCE : farewell;
 	flow->reason = reason;
 	flow->retry_s = retry_seconds(&job->call);
 	return tell_both(job, flow, packet_end(&job->packet));

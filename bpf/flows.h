@@ -36,24 +36,14 @@ INLINE bool flow_is(const struct flow *flow, const struct scope *scope, const st
 	       ip_same(&flow->tuple.ip[SERVER], &tuple->ip[SERVER]);
 }
 
-/* The number of the first of a set's places that has the key's tag, or NO_FLOW. Arithmetic, not
- * branches: the verifier would check all that follows once for each way. */
+/* The number of the first of a set's places that has the key's tag, or NO_FLOW. */
 INLINE __u32 tagged_place(const __u32 tags[static FLOW_WAYS], struct flow_key key)
 {
-	__u64 hits = 0;
-
 	UNROLLED
-	for (int way = FLOW_WAYS - 1; way >= 0; way--) {
-		__u64 same = (__u64)(tags[way] ^ key.tag) - 1;
-
-		OPAQUE(same);
-		hits = hits << 4 | same >> 63;
-	}
-	if (!hits)
-		return NO_FLOW;
-	/* Adds up a 1 for each nibble below the lowest hit. */
-	hits = ((hits - 1) & ~hits & EACH_BYTE(0x11)) * EACH_BYTE(0x11);
-	return key.set * FLOW_WAYS + (hits >> 60);
+	for (__u32 way = 0; way < FLOW_WAYS; way++)
+		if (tags[way] == key.tag)
+			return key.set * FLOW_WAYS + BLURRED(way);
+	return NO_FLOW;
 }
 
 /* The flow that has the tuple's tag. It is the tuple's only if flow_is() says so. */
@@ -91,13 +81,12 @@ INLINE bool flow_lock(struct flow *flow)
 
 INLINE void flow_unlock(struct flow *flow)
 {
-	__sync_lock_test_and_set(&flow->lock, 0);
+	RELEASE(flow->lock);
 }
 
-INLINE __u32 flow_way(__u32 flow_id)
+INLINE __u64 flow_way(__u32 flow_id)
 {
-	OPAQUE(flow_id);
-	return flow_id % FLOW_WAYS;
+	return INDEX(flow_id, FLOW_WAYS);
 }
 
 INLINE void flow_rank(__u32 flow_id, __u32 rank)
@@ -118,8 +107,9 @@ INLINE void flow_set_due(__u32 flow_id, __u64 at_ns)
 
 INLINE void flow_pin(struct flow *flow, __u32 flow_id)
 {
-	if (!(flow->flags & FLOW_PINNED))
-		flow_rank(flow_id, RANK_PINNED);
+	if (LIKELY(flow->flags & FLOW_PINNED))
+		return;
+	flow_rank(flow_id, RANK_PINNED);
 	flow->flags |= FLOW_PINNED;
 }
 
@@ -132,19 +122,22 @@ INLINE void flow_unpin(struct flow *flow, __u32 flow_id, __u64 useful_until_ns)
 }
 
 /* Gives back those of `slots` that the flow holds. */
-FUNCTION flow_release(struct flow *flow, __u32 slots)
+INLINE void flow_release_now(struct flow *flow, __u32 slots)
 {
-	struct endpoint *endpoint;
-	struct circuit *circuit;
+	struct endpoint *endpoint = endpoint_at(flow->endpoint_id);
+	struct circuit *circuit = circuit_at(flow->circuit_id);
 
-	if (!flow)
-		return 0;
-	circuit = circuit_at(flow->circuit_id);
-	endpoint = endpoint_at(flow->endpoint_id);
-	slots_return(circuit && circuit->rules.serial == flow->circuit_serial ? circuit : NULL,
-		     endpoint && endpoint->serial == flow->endpoint_serial ? endpoint : NULL,
+	slots_return(circuit->rules.serial == flow->circuit_serial ? circuit : NULL,
+		     endpoint->serial == flow->endpoint_serial ? endpoint : NULL,
 		     flow->slots & slots, flow->client, flow->generation);
 	flow->slots &= ~slots;
+}
+
+/* The same out of line. */
+FUNCTION flow_release(struct flow *flow, __u32 slots)
+{
+	if (flow)
+		flow_release_now(flow, slots);
 	return 0;
 }
 
@@ -157,6 +150,7 @@ FUNCTION flow_blank(const struct job *job, struct flow *flow)
 	if (!job || !flow || !scope_open(&scope, job->endpoint_id))
 		return 0;
 	__builtin_memset(&flow->started_ns, 0, sizeof(*flow) - from);
+	FORGET(); /* see ZERO() */
 	flow->tuple = job->packet.tuple;
 	/* A MySQL server speaks first, so its silence is an unanswered call. */
 	flow->protocol =
@@ -265,11 +259,11 @@ INLINE void flow_receive(struct flow *flow, const struct job *job)
 {
 	const struct call *call = &job->call;
 
-	if (flow->slots & SLOT_PROBE && flow->generation != call->generation)
+	if (UNLIKELY(flow->slots & SLOT_PROBE) && flow->generation != call->generation)
 		flow_release(flow, SLOT_PROBE);
 	flow->generation = call->generation;
 	flow->slots |= call->slots;
-	if (call->slots & SLOT_CLIENT)
+	if (UNLIKELY(call->slots & SLOT_CLIENT))
 		flow->client = call->client;
 	flow->flags &= ~(FLOW_SHADOW | FLOW_EXEMPT);
 	flow->flags |= (call->shadow ? FLOW_SHADOW : 0) |

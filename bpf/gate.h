@@ -62,6 +62,13 @@ INLINE bool gate_held(const struct endpoint *endpoint, __u16 generation, __u64 n
 	return now_ns < gate_until_ns(hold) && gate_generation(hold) == generation;
 }
 
+/* Whether the stored gate is surely the one in force. */
+INLINE bool gate_stands(__u64 gate, __u64 now_ns)
+{
+	return gate_state(gate) == STATE_CLOSED ||
+	       (gate_state(gate) != STATE_HALF_OPEN && now_ns < gate_until_ns(gate));
+}
+
 INLINE __u64 gate_now(const struct control *control, const struct rules *rules,
 		      const struct endpoint *endpoint, __u64 now_ns)
 {
@@ -69,7 +76,7 @@ INLINE __u64 gate_now(const struct control *control, const struct rules *rules,
 	enum breaker_state state = gate_state(gate);
 	__u16 generation = gate_generation(gate);
 
-	if (state == STATE_CLOSED || (state != STATE_HALF_OPEN && now_ns < gate_until_ns(gate)))
+	if (LIKELY(gate_stands(gate, now_ns)))
 		return gate;
 	if (state >= STATE_FORCED_OPEN)
 		return gate_make(STATE_CLOSED, generation + 1, 0);

@@ -5,16 +5,20 @@
 
 #define HASH_ODD 0x9e3779b97f4a7c15ULL
 
+INLINE __u64 hash_fold(__u64 hash)
+{
+	return hash ^ hash >> 32;
+}
+
 INLINE __u64 hash_mix(__u64 hash, __u64 word)
 {
-	hash = (hash ^ word) * HASH_ODD;
-	return hash ^ hash >> 32;
+	return hash_fold((hash ^ word) * HASH_ODD);
 }
 
 /* The upper half is the better one. */
 INLINE __u64 hash_end(const struct control *control, __u64 hash)
 {
-	return hash * (control->seed[1] | 1);
+	return hash * control->seed[1];
 }
 
 INLINE __u64 hash_ip(__u64 hash, const union ip *ip)

@@ -14,11 +14,18 @@ struct index_key {
 	__u32 tag; /* already shifted, and never 0 */
 };
 
-INLINE struct index_key index_key(const struct control *control, const union ip *ip, __be16 port,
-				  __u8 transport)
+/* A port and a transport as one word, as they lie in a struct place. */
+INLINE __u32 door_of(__be16 port, __u8 transport)
 {
-	__u64 seed = control->seed[0] + ((__u64)transport << 16 | port) * HASH_ODD;
-	__u64 hash = hash_end(control, hash_ip(seed, ip));
+	return port | transport << 16;
+}
+
+INLINE struct index_key index_key(const struct control *control, const union ip *ip, __u32 door)
+{
+	/* The first term is 0 for IPv4. Swapped, a pool's addresses differ in their low bits. */
+	__u64 rest = hash_fold(hash_end(control, ip->halves[0])) ^ (__u64)door << 40;
+	__u64 hash = hash_end(control,
+			      hash_mix(control->seed[0] ^ rest, __builtin_bswap64(ip->halves[1])));
 
 	return (struct index_key){.home = hash >> 48, .tag = (__u32)(hash >> 32 | 1) << 16};
 }

@@ -34,32 +34,23 @@ INLINE struct control *the_control(void)
 	return &shunt_tables.control;
 }
 
-/* The second OPAQUE keeps the arithmetic after the test, where Linux 6.1 needs it. */
-INLINE struct circuit *circuit_at(__u64 id)
+/* An offset this large does not fit in a load, so each would add it anew if it could see it. */
+INLINE struct circuit *circuit_at(__u32 id)
 {
-	OPAQUE(id);
-	if (id >= MAX_CIRCUITS)
-		return NULL;
-	OPAQUE(id);
-	return &shunt_tables.circuits[id];
+	return HIDDEN(shunt_tables.circuits + INDEX(id, MAX_CIRCUITS));
 }
 
-INLINE struct endpoint *endpoint_at(__u64 id)
+INLINE struct endpoint *endpoint_at(__u32 id)
 {
-	OPAQUE(id);
-	if (id >= MAX_ENDPOINTS)
-		return NULL;
-	OPAQUE(id);
-	return &shunt_tables.endpoints[id];
+	return HIDDEN(shunt_tables.endpoints + INDEX(id, MAX_ENDPOINTS));
 }
 
 #define DEFAULT_FLOW_SETS (2 * DEFAULT_FLOWS / FLOW_WAYS)
 
-ARRAY(shunt_refusals, PERCPU_ARRAY, refusals, MAX_CIRCUITS, 0)
-ARRAY(shunt_calls, PERCPU_ARRAY, calls, MAX_ENDPOINTS, 0)
 ARRAY(shunt_lessons, ARRAY, lessons, MAX_ENDPOINTS, 0)
 ARRAY(shunt_latency, ARRAY, latency, MAX_ENDPOINTS, 0)
 /* Mappable arrays start on a page, so their records line up with cache lines. */
+ARRAY(shunt_counts, ARRAY, cpu_counts, 1, BPF_F_MMAPABLE) /* the loader sets how many */
 ARRAY(shunt_clients, ARRAY, client_set, CLIENT_SETS, BPF_F_MMAPABLE)
 ARRAY(shunt_flow_sets, ARRAY, flow_set, DEFAULT_FLOW_SETS, BPF_F_MMAPABLE)
 ARRAY(shunt_flows, ARRAY, flow, (DEFAULT_FLOW_SETS * FLOW_WAYS), BPF_F_MMAPABLE)

@@ -15,29 +15,48 @@ struct scope {
 	struct endpoint *endpoint;
 	__u32 endpoint_id;
 	__u32 circuit_id;
-	__u64 now_ns; /* coarse */
+	__u64 now_ns;	/* coarse */
+	__u32 possible; /* a constant: the rules' flags that may be set */
 };
 
 /* Fails if the endpoint's circuit is gone. */
 INLINE bool scope_open(struct scope *scope, __u32 endpoint_id)
 {
-	scope->control = the_control();
-	scope->endpoint = endpoint_at(endpoint_id);
-	if (!scope->endpoint)
+	if (endpoint_id >= MAX_ENDPOINTS)
 		return false;
+	scope->control = the_control();
+	scope->now_ns = clock_coarse_ns(scope->control);
 	scope->endpoint_id = endpoint_id;
+	scope->endpoint = endpoint_at(endpoint_id);
 	scope->circuit_id = scope->endpoint->circuit;
 	scope->circuit = circuit_at(scope->circuit_id);
-	if (!scope->circuit)
-		return false;
 	scope->rules = &scope->circuit->rules;
-	scope->now_ns = clock_coarse_ns(scope->control);
+	scope->possible = ~0U;
 	return scope->rules->serial;
 }
 
+/* Those of `flags` (enum rule_flag) that the circuit has. */
+INLINE __u32 has_rule(const struct scope *scope, __u32 flags)
+{
+	return scope->rules->flags & scope->possible & flags;
+}
+
+/* If the circuit has no flags but these, lets the compiler leave out what the others need. */
+INLINE bool scope_narrow(struct scope *scope, __u32 possible)
+{
+	if (scope->rules->flags & ~possible)
+		return false;
+	scope->possible = possible;
+	return true;
+}
+
+/* Compiles `inlined` twice: cut down for circuits with no other flags, and whole. */
+#define BY_RULES(scope, flags, inlined) \
+	(LIKELY(scope_narrow(scope, flags)) ? APART(inlined) : (inlined))
+
 INLINE bool is_service(const struct scope *scope)
 {
-	return scope->rules->flags & RULE_SERVICE;
+	return has_rule(scope, RULE_SERVICE);
 }
 
 INLINE bool daemon_is_alive(const struct scope *scope)
@@ -58,8 +77,7 @@ INLINE bool sees_requests(const struct scope *scope)
 /* Whether turns are calls on TLS and opaque connections. */
 INLINE bool sees_turns(const struct scope *scope)
 {
-	return scope->rules->timeout_ns || scope->rules->slow_after_ns ||
-	       scope->rules->cut >= CUT_IDLE;
+	return has_rule(scope, RULE_TURNS);
 }
 
 /* A stranger cannot make a service seem to show less than it does. */
@@ -86,30 +104,29 @@ INLINE void note_called(const struct scope *scope)
 		scope->endpoint->called_s = clock_seconds(scope->now_ns);
 }
 
-INLINE bool slot_is(__u32 slot, const union ip *ip, __be16 port, __u8 transport)
+INLINE bool slot_is(__u32 slot, const union ip *ip, __u32 door)
 {
-	const struct endpoint *endpoint = endpoint_at(slot & 0xffff);
+	const struct place *place = &endpoint_at(slot)->place;
 
-	return endpoint && ip_same(&endpoint->place.ip, ip) && endpoint->place.port == port &&
-	       endpoint->place.transport == transport;
+	return ip_same(&place->ip, ip) && *(const __u32 *)&place->port == door;
 }
 
 /* Takes the address by value, so that XDP can keep its packet in registers. */
-FUNCTION match_beyond_home(__u64 high, __u64 low, __u32 port, __u32 transport)
+FUNCTION match_beyond_home(__u64 high, __u64 low, __u32 door)
 {
 	const struct control *control = the_control();
 	const union ip ip = {.halves = {high, low}};
 	struct index_key key;
 
-	key = index_key(control, &ip, port, transport);
+	key = index_key(control, &ip, door);
 	UNROLLED
 	for (__u32 i = 1; i < INDEX_PROBES; i++) {
 		__u32 slot = LOAD(control->index[(key.home & 0xffff) + i]);
 
 		if (slot == INDEX_EMPTY)
 			break;
-		if (index_has_tag(slot, key) && slot_is(slot, &ip, port, transport))
-			return slot & 0xffff;
+		if (index_has_tag(slot, key) && slot_is(slot, &ip, door))
+			return slot % MAX_ENDPOINTS;
 	}
 	return NO_ENDPOINT;
 }
@@ -118,29 +135,34 @@ INLINE __u32 match_exact(const struct control *control, const struct tuple *tupl
 {
 	const __u8 use = tuple->transport == IPPROTO_TCP ? PORT_TCP : PORT_UDP;
 	const union ip *ip = &tuple->ip[role];
-	const __be16 port = tuple->port[role];
+	const __u32 door = door_of(tuple->port[role], tuple->transport);
 	struct index_key key;
 	__u32 slot;
 
-	if (!(control->ports[port] & use))
+	if (!(control->ports[tuple->port[role]] & use))
 		return NO_ENDPOINT;
-	key = index_key(control, ip, port, tuple->transport);
+	key = index_key(control, ip, door);
 	slot = LOAD(control->index[key.home & 0xffff]);
 	if (slot == INDEX_EMPTY)
 		return NO_ENDPOINT;
-	if (LIKELY(index_has_tag(slot, key) && slot_is(slot, ip, port, tuple->transport)))
-		return slot & 0xffff;
-	return match_beyond_home(ip->halves[0], ip->halves[1], port, tuple->transport);
+	if (LIKELY(slot != INDEX_REMOVED && slot_is(slot, ip, door)))
+		return slot % MAX_ENDPOINTS;
+	return match_beyond_home(ip->halves[0], ip->halves[1], door);
+}
+
+INLINE bool has_prefix_port(const struct control *control, const struct tuple *tuple)
+{
+	return control->ports[tuple->port[SERVER]] &
+	       (tuple->transport == IPPROTO_TCP ? PORT_TCP_PREFIX : PORT_UDP_PREFIX);
 }
 
 /* The catch-all endpoint of the longest prefix that holds the tuple's server. */
 INLINE __u32 match_prefix(const struct control *control, const struct tuple *tuple)
 {
-	const __u8 use = tuple->transport == IPPROTO_TCP ? PORT_TCP_PREFIX : PORT_UDP_PREFIX;
 	struct prefix_key key;
 	const __u32 *id;
 
-	if (LIKELY(!(control->ports[tuple->port[SERVER]] & use)))
+	if (LIKELY(!has_prefix_port(control, tuple)))
 		return NO_ENDPOINT;
 	key = (struct prefix_key){.bits = 32 + 128,
 				  .port = tuple->port[SERVER],
@@ -158,20 +180,18 @@ FUNCTION match_new(const struct tuple *tuple, __u32 catch_all_id)
 	struct endpoint *endpoint;
 	__u32 id;
 
-	if (!tuple || !catch_all || bpf_map_pop_elem(&shunt_spares, &id))
+	if (!tuple || bpf_map_pop_elem(&shunt_spares, &id))
 		return NO_ENDPOINT;
 	endpoint = endpoint_at(id);
-	if (!endpoint)
-		return NO_ENDPOINT;
 	endpoint->circuit = catch_all->circuit;
 	endpoint->gate = LOAD(catch_all->gate);
 	endpoint->place.ip = tuple->ip[SERVER];
 	endpoint->place.port = tuple->port[SERVER];
 	STORE(endpoint->place.transport, tuple->transport);
-	if (index_insert(
-		    control,
-		    index_key(control, &tuple->ip[SERVER], tuple->port[SERVER], tuple->transport),
-		    id)) {
+	if (index_insert(control,
+			 index_key(control, &tuple->ip[SERVER],
+				   door_of(tuple->port[SERVER], tuple->transport)),
+			 id)) {
 		wake_daemon(id);
 		return id;
 	}
@@ -186,7 +206,7 @@ INLINE __u32 match_caller(const struct scope *scope, const union ip *ip)
 	struct caller_key key;
 	const __u32 *classes;
 
-	if (LIKELY(!scope->rules->caller_list))
+	if (LIKELY(!has_rule(scope, RULE_CALLER_LIST)))
 		return 0;
 	key = (struct caller_key){.bits = 32 + 128, .list = scope->rules->caller_list, .ip = *ip};
 	classes = bpf_map_lookup_elem(&shunt_callers, &key);
@@ -196,5 +216,5 @@ INLINE __u32 match_caller(const struct scope *scope, const union ip *ip)
 /* Whether the circuit leaves this caller alone, as if it had not matched. */
 INLINE bool caller_is_outside(const struct scope *scope, __u32 classes)
 {
-	return scope->rules->flags & RULE_ONLY_CALLERS && !(classes & CALLER_LISTED);
+	return has_rule(scope, RULE_ONLY_CALLERS) && !(classes & CALLER_LISTED);
 }

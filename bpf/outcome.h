@@ -48,35 +48,40 @@ INLINE void outcome_add(__u64 counts[OUTCOME_COUNT], __u64 outcome)
 }
 
 /* `failure` is an enum failure or an HTTP status; FAILURE_NONE for a success. */
-FUNCTION outcome_count(__u32 endpoint_id, __u32 generation, __u64 outcome, __u32 failure)
+INLINE void outcome_count_in(const struct scope *scope, __u32 generation, __u64 outcome,
+			     __u32 failure)
 {
-	struct endpoint *endpoint;
-	struct scope scope;
-	__u64 gate;
+	struct endpoint *endpoint = scope->endpoint;
+	__u64 gate = gate_now(scope->control, scope->rules, endpoint, scope->now_ns);
 
-	if (!scope_open(&scope, endpoint_id))
-		return 0;
-	endpoint = scope.endpoint;
-	gate = gate_now(scope.control, scope.rules, endpoint, scope.now_ns);
-	if (gate_generation(gate) != generation) {
+	if (UNLIKELY(gate_generation(gate) != generation)) {
 		outcome_add(endpoint->late, outcome);
-		return 0;
+		return;
 	}
 	if (UNLIKELY(failure)) {
 		/* One-way datagrams have no successes to end a streak, so time does. */
 		if (failure == FAILURE_PORT_UNREACHABLE &&
-		    scope.now_ns > endpoint->failed_at_ns + scope.rules->window_ns)
+		    scope->now_ns > endpoint->failed_at_ns + scope->rules->window_ns)
 			STORE(endpoint->streak, (__u64)generation << 32);
 		endpoint->last_failure = failure;
-		endpoint->failed_at_ns = scope.now_ns;
+		endpoint->failed_at_ns = scope->now_ns;
 	}
 	outcome_add(endpoint->deciding, outcome);
-	if (!(scope.rules->flags & RULE_BREAKER) || endpoint->flags & ENDPOINT_CATCH_ALL)
-		return 0;
-	if (gate_state(gate) == STATE_CLOSED)
-		decide_closed(&scope, generation, outcome);
+	if (!has_rule(scope, RULE_BREAKER) || endpoint->flags & ENDPOINT_CATCH_ALL)
+		return;
+	if (LIKELY(gate_state(gate) == STATE_CLOSED))
+		decide_closed(scope, generation, outcome);
 	else if (gate_state(gate) == STATE_HALF_OPEN)
-		decide_half_open(&scope, generation, outcome);
+		decide_half_open(scope, generation, outcome);
+}
+
+/* The same out of line. */
+FUNCTION outcome_count(__u32 endpoint_id, __u32 generation, __u64 outcome, __u32 failure)
+{
+	struct scope scope;
+
+	if (scope_open(&scope, endpoint_id))
+		outcome_count_in(&scope, generation, outcome, failure);
 	return 0;
 }
 
@@ -89,6 +94,8 @@ INLINE __u64 latency_bin(__u64 latency_ns)
 		/* 1 if steps >> shift is still 4 or more. */
 		__u64 more = (3 - (steps >> shift)) >> 63;
 
+		if (shift >= 8 && LIKELY(!more))
+			continue;
 		OPAQUE(more);
 		doublings += more * shift;
 		steps >>= more * shift;

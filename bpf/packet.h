@@ -91,6 +91,7 @@ struct wire {
 	struct xdp_md *xdp;
 	bool is_xdp;
 	enum shape shape;
+	bool wanted; /* its ports have been looked up already */
 	const __u8 *data;
 	const __u8 *end;
 };
@@ -207,14 +208,14 @@ INLINE bool wire_is_headerless(const struct wire *wire, const struct control *co
 INLINE enum shape shape_of(const struct wire *wire, const struct control *control)
 {
 	const __u32 tcp_len = sizeof(struct transport_header);
-	const struct ethhdr *ethernet = (const void *)wire->data;
-	const struct iphdr *v4 = (const void *)(ethernet + 1);
-	const struct ipv6hdr *v6 = (const void *)(ethernet + 1);
+	const __be16 *ethertype = (const void *)(wire->data + ETH_HLEN - 2);
+	const struct iphdr *v4 = (const void *)(wire->data + ETH_HLEN);
+	const struct ipv6hdr *v6 = (const void *)(wire->data + ETH_HLEN);
 
 	if (!wire_holds(wire, sizeof(*v4) + UDP_HEADER_LEN) ||
 	    UNLIKELY(wire_is_headerless(wire, control)))
 		return SHAPE_ANY;
-	if (LIKELY(ethernet->h_proto == bpf_htons(ETH_P_IP))) {
+	if (LIKELY(*ethertype == bpf_htons(ETH_P_IP))) {
 		if (UNLIKELY(v4->ihl != 5 ||
 			     v4->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET)))
 			return SHAPE_ANY;
@@ -222,7 +223,7 @@ INLINE enum shape shape_of(const struct wire *wire, const struct control *contro
 			return SHAPE_UDP4;
 		if (v4->protocol == IPPROTO_TCP && wire_holds(wire, sizeof(*v4) + tcp_len))
 			return SHAPE_TCP4;
-	} else if (ethernet->h_proto == bpf_htons(ETH_P_IPV6)) {
+	} else if (*ethertype == bpf_htons(ETH_P_IPV6)) {
 		if (v6->nexthdr == IPPROTO_UDP && wire_holds(wire, sizeof(*v6) + UDP_HEADER_LEN))
 			return SHAPE_UDP6;
 		if (v6->nexthdr == IPPROTO_TCP && wire_holds(wire, sizeof(*v6) + tcp_len))
@@ -254,7 +255,7 @@ INLINE enum parsed parse_transport(const struct wire *wire, const struct control
 		return PARSED_OTHER;
 	}
 	/* XDP judges calls only; TC also reads their answers. */
-	if (!(control->ports[header->port[1]] & use) &&
+	if (!wire->wanted && !(control->ports[header->port[1]] & use) &&
 	    (wire->is_xdp || !(control->ports[header->port[0]] & use)))
 		return PARSED_OTHER;
 
@@ -398,6 +399,15 @@ INLINE enum parsed parse_frame(const struct wire *wire, const struct control *co
 	return parse_ip(wire, control, packet, at, ethertype);
 }
 
+/* Reads a frame of a common shape once more. That is cheaper than keeping its fields meanwhile, as
+ * BPF has few registers. Any other is left as it was parsed. */
+INLINE void parse_again(struct wire wire, struct packet *packet)
+{
+	wire.wanted = true;
+	if (wire.shape)
+		parse_frame(&wire, NULL, packet);
+}
+
 INLINE struct wire wire_of_skb(struct __sk_buff *skb)
 {
 	return (struct wire){
@@ -415,6 +425,14 @@ INLINE struct wire wire_of_xdp(struct xdp_md *xdp)
 INLINE bool is_syn(const struct packet *packet)
 {
 	return (packet->flags & (TCP_SYN | TCP_ACK | TCP_RST)) == TCP_SYN;
+}
+
+/* How many packets a GSO or GRO packet is on the wire. */
+INLINE __u32 wire_segments(const struct __sk_buff *skb, const struct packet *packet)
+{
+	__u32 size = skb->gso_size;
+
+	return size && packet->payload_len > size ? (packet->payload_len + size - 1) / size : 1;
 }
 
 /* The sequence number after the packet's last. */

@@ -20,9 +20,13 @@ enum stage {
 	STAGE_NO_DEBT = 1 << 11, /* a stranger's segment could hold a thousand requests */
 };
 
-#define METERS 0xf
 #define STAGE_RATE RULE_METER(METER_CALLS)
 #define STAGE_VOLUME (RULE_METER(METER_PACKETS) | RULE_METER(METER_BYTES))
+
+/* Most circuits have no other flags, and get a copy of the policy that is cut down to these. */
+#define RULES_PLAIN \
+	(RULE_METER(METER_CALLS) | RULE_METER(METER_CONNECTS) | RULE_SERVICE | RULE_DROP | \
+	 RULE_BREAKER | RULE_TURNS | RULE_MAX_CONNECTIONS | RULE_MAX_INFLIGHT)
 
 struct call {
 	/* What it asks for. */
@@ -68,7 +72,7 @@ INLINE void call_for_syn(struct call *call, const struct scope *scope, const str
 	call->cost[METER_CONNECTS] = 1;
 	call->cost[METER_CALLS] = 1;
 	/* A health check must get as far as naming its path. */
-	if (scope->rules->exempt_paths[0] && !packet->payload_len)
+	if (has_rule(scope, RULE_EXEMPT_PATHS) && !packet->payload_len)
 		return;
 	call->stages |= STAGE_SHED | STAGE_BREAKER;
 	if (!sees_requests(scope) || packet->payload_len)
@@ -77,19 +81,19 @@ INLINE void call_for_syn(struct call *call, const struct scope *scope, const str
 
 INLINE __u32 shared_meters(const struct scope *scope, const struct call *call)
 {
-	return scope->rules->meters & call->stages & METERS;
+	return has_rule(scope, call->stages & RULES_METERS);
 }
 
 INLINE __u32 client_meters(const struct scope *scope, const struct call *call)
 {
 	if (call->classes & CALLER_PROXY)
 		return 0;
-	return scope->rules->meters >> METER_COUNT & call->stages & METERS;
+	return has_rule(scope, RULES_CLIENT_METERS) >> METER_COUNT & call->stages;
 }
 
 INLINE bool counts_client_connections(const struct scope *scope, const struct call *call)
 {
-	return call->stages & STAGE_CONNECTIONS && scope->rules->client_max_connections &&
+	return call->stages & STAGE_CONNECTIONS && has_rule(scope, RULE_CLIENT_MAX_CONNECTIONS) &&
 	       !(call->classes & CALLER_PROXY);
 }
 
@@ -128,7 +132,7 @@ INLINE enum reason check_inflight(const struct scope *scope, const struct call *
 
 	if (call->stages & STAGE_INFLIGHT && bulkhead_is_full(scope, used, rules->max_inflight))
 		return REASON_MAX_INFLIGHT;
-	if (call->stages & STAGE_SHED &&
+	if (call->stages & STAGE_SHED && has_rule(scope, RULE_TARGET_LATENCY) &&
 	    bulkhead_is_full(scope, used,
 			     call->classes & CALLER_PREFERRED ? rules->shed_preferred_above
 							      : rules->shed_above))
@@ -163,11 +167,10 @@ INLINE enum reason check_limits(const struct scope *scope, struct call *call, co
 	    bulkhead_is_full(scope, set->connections[client_way(call->client)],
 			     rules->client_max_connections))
 		return REASON_CLIENT_MAX_CONNECTIONS;
-	if (call->stages & STAGE_CONNECTIONS && rules->max_connections &&
+	if (call->stages & STAGE_CONNECTIONS && has_rule(scope, RULE_MAX_CONNECTIONS) &&
 	    bulkhead_is_full(scope, LOAD(usage->connections), rules->max_connections))
 		return REASON_MAX_CONNECTIONS;
-	if (call->stages & (STAGE_INFLIGHT | STAGE_SHED) &&
-	    (rules->max_inflight | rules->shed_above))
+	if (call->stages & (STAGE_INFLIGHT | STAGE_SHED) && has_rule(scope, RULES_INFLIGHT))
 		return check_inflight(scope, call, LOAD(usage->inflight));
 	return REASON_NONE;
 }
@@ -192,16 +195,19 @@ INLINE enum reason check_breaker(const struct scope *scope, struct call *call, _
 /* Strikes out the stages that do not apply to the call, and checks the rest. */
 INLINE enum reason policy_check(const struct scope *scope, struct call *call, const union ip *ip)
 {
-	__u64 gate =
-		BLURRED(gate_now(scope->control, scope->rules, scope->endpoint, scope->now_ns));
+	__u64 gate = LOAD(scope->endpoint->gate);
 	enum reason reason = REASON_NONE;
 
+	if (UNLIKELY(!gate_stands(gate, scope->now_ns)))
+		gate = BLURRED(
+			gate_now(scope->control, scope->rules, scope->endpoint, scope->now_ns));
 	if (call->generation != gate_generation(gate))
 		call->stages &= ~STAGE_ADMITTED;
 	call->generation = gate_generation(gate);
 	call->state = gate_state(gate);
 	call->client = NO_CLIENT;
-	call->classes |= BLURRED(match_caller(scope, ip));
+	if (UNLIKELY(has_rule(scope, RULE_CALLER_LIST)))
+		call->classes |= BLURRED(match_caller(scope, ip));
 
 	if (UNLIKELY(call->classes & CALLER_EXEMPT || caller_is_outside(scope, call->classes))) {
 		call->stages = 0;
@@ -210,7 +216,8 @@ INLINE enum reason policy_check(const struct scope *scope, struct call *call, co
 		/* Slots are still counted, so that the bulkheads are right when the bypass ends. */
 		call->stages &= STAGE_CONNECTIONS | STAGE_INFLIGHT | STAGE_NO_SLOTS;
 	} else {
-		if (scope->rules->meters || call->stages & (STAGE_CONNECTIONS | STAGE_INFLIGHT))
+		if (has_rule(scope, RULES_METERS | RULES_PER_CLIENT | RULE_MAX_CONNECTIONS |
+					    RULES_INFLIGHT))
 			reason = check_limits(scope, call, ip);
 		if (reason == REASON_NONE && call->stages & STAGE_BREAKER)
 			reason = check_breaker(scope, call, gate);
@@ -228,36 +235,38 @@ INLINE bool reason_is_volume(enum reason reason)
 INLINE bool refusal_is_silent(const struct scope *scope, const struct packet *packet,
 			      enum reason reason)
 {
-	return scope->rules->flags & RULE_DROP || reason_is_volume(reason) ||
+	return has_rule(scope, RULE_DROP) || reason_is_volume(reason) ||
 	       (is_service(scope) && packet->tuple.transport == IPPROTO_UDP &&
 		!packet->tuple.is_query && expected_protocol(scope) != PROTOCOL_DNS);
 }
 
-INLINE void count_refusal(const struct scope *scope, enum reason reason, __u32 client, __u32 count)
+INLINE void count_calls(const struct scope *scope, enum fate_of_call fate, __u32 count)
 {
-	if (reason == REASON_OPEN || reason == REASON_RAMP) {
-		struct calls *calls = calls_at(scope->endpoint_id);
+	struct cpu_counts *counts = cpu_counts_at(bpf_get_smp_processor_id());
 
-		if (calls && reason == REASON_OPEN)
-			calls->refused_open += count;
-		else if (calls)
-			calls->refused_ramp += count;
-	} else {
-		struct refusals *refusals = refusals_at(scope->circuit_id);
-		__u64 column = reason;
-
-		OPAQUE(column);
-		if (refusals && column < REASON_COUNT)
-			refusals->by_reason[column] += count;
-		if (reason >= REASON_CLIENT_RATE && reason <= REASON_CLIENT_MAX_CONNECTIONS)
-			client_refused(client, count, scope->now_ns);
-	}
+	if (counts)
+		counts->calls[fate][INDEX(scope->endpoint_id, MAX_ENDPOINTS)] += count;
 }
 
 INLINE void count_admitted(const struct scope *scope, __u32 count)
 {
-	struct calls *calls = calls_at(scope->endpoint_id);
+	count_calls(scope, CALLS_ADMITTED, count);
+}
 
-	if (calls)
-		calls->admitted += count;
+INLINE void count_refusal(const struct scope *scope, enum reason reason, __u32 client, __u32 count)
+{
+	if (reason == REASON_OPEN) {
+		count_calls(scope, CALLS_REFUSED_OPEN, count);
+	} else if (reason == REASON_RAMP) {
+		count_calls(scope, CALLS_REFUSED_RAMP, count);
+	} else {
+		struct cpu_counts *counts = cpu_counts_at(bpf_get_smp_processor_id());
+
+		if (counts)
+			counts->refusals[INDEX(scope->circuit_id, MAX_CIRCUITS)]
+				.by_reason[INDEX(reason, REASON_SLOTS)] += count;
+		if (has_rule(scope, RULES_PER_CLIENT) && reason >= REASON_CLIENT_RATE &&
+		    reason <= REASON_CLIENT_MAX_CONNECTIONS)
+			client_refused(client, count, scope->now_ns);
+	}
 }

@@ -129,7 +129,10 @@ FUNCTION text_store(struct __sk_buff *skb, __u32 at, struct text *text, __u32 fr
 		return -1;
 	last = text->len - 1;
 	OPAQUE(last);
-	if (last < 2 || last >= sizeof(text->bytes) - 8)
+	if (last >= sizeof(text->bytes) - 8)
+		return -1;
+	OPAQUE(last);
+	if (last < 2)
 		return -1;
 	/* Sums are of whole words. */
 	text->bytes[last + 1] = text->bytes[last + 2] = text->bytes[last + 3] = 0;
@@ -243,7 +246,7 @@ FUNCTION write_unreachable(struct __sk_buff *skb, struct packet *packet)
 /* Sends the packet back to where it came from. */
 INLINE int send_back(struct __sk_buff *skb, const struct job *job)
 {
-	__u8 macs[2 * ETH_ALEN];
+	__be16 macs[2 * MAC_WORDS];
 
 	/* On loopback both ways are one, and a redirect would lose the route. */
 	if (skb->ifindex == LOOPBACK_IFINDEX)

@@ -23,12 +23,12 @@ INLINE bool request_event(struct request_loop *loop)
 		return false;
 	if (event == SCAN_OVER)
 		return true;
-	scan->events |= 1 << (event & 31);
-	if (event == EVENT_REQUEST || event == EVENT_HELLO) {
+	scan->events |= event;
+	if (event & (EVENT_REQUEST | EVENT_HELLO))
 		scan->requests++;
-	} else if (event == EVENT_MARKED && scan->requests < 32) {
+	if (UNLIKELY(event & EVENT_MARKED) && scan->requests < 32)
 		scan->marks |= 1U << scan->requests;
-	} else if (event == EVENT_TLS) {
+	if (UNLIKELY(event == EVENT_TLS)) {
 		scan->protocol = PROTOCOL_TLS;
 		reader_restart(&scan->reader, scan->reader.at, READER_FRESH);
 	}
@@ -65,7 +65,7 @@ INLINE bool request_scan(struct __sk_buff *skb, struct scan *scan, const struct 
 	if (!scan_is_over(scan))
 		bpf_loop(SCAN_STEPS, request_step, &loop, 0);
 	if (scan->protocol > PROTOCOL_HTTP)
-		scan->events |= 1 << EVENT_PROVEN;
+		scan->events |= EVENT_PROVEN;
 	/* These take turns, so what follows a request before its answer is more of it. */
 	if (scan->protocol == PROTOCOL_MYSQL || protocol_takes_turns(scan->protocol))
 		scan->requests = scan->requests && !flow->pending;
@@ -90,7 +90,7 @@ FUNCTION request_is_exempt(struct __sk_buff *skb, struct scan *scan, __u32 endpo
 		return false;
 	hash = scope.control->seed[0];
 	for (at = 0; at < REQUEST_LINE_LEN; at++) {
-		__u8 byte = scan->bytes[at];
+		__u8 byte = scan->window.bytes[at];
 
 		if (spaces && (byte == ' ' || byte == '?'))
 			break;
@@ -99,7 +99,7 @@ FUNCTION request_is_exempt(struct __sk_buff *skb, struct scan *scan, __u32 endpo
 		else
 			spaces = byte == ' ';
 	}
-	if (at >= scan->window_len)
+	if (at >= scan->window.end - scan->window.seq)
 		return false;
 	for (int i = 0; i < MAX_EXEMPT_PATHS; i++)
 		if (scope.rules->exempt_paths[i] == hash)
@@ -142,32 +142,50 @@ INLINE bool still_strays(const struct scope *scope, struct flow *flow, bool quie
 	return flow->flags & FLOW_STRAYED && !REPLAYING;
 }
 
-INLINE void call_for_requests(struct call *call, const struct scope *scope, const struct flow *flow,
-			      const struct scan *scan)
+/* Whether all that is known of the call is that the caller speaks. */
+INLINE bool request_is_turn(const struct scope *scope, const struct flow *flow,
+			    const struct scan *scan)
+{
+	return protocol_takes_turns(scan->protocol) ||
+	       (UNLIKELY(scan->reader.state == READER_LOST) && !scan_saw(scan, EVENT_PROVEN) &&
+		!(flow->flags & FLOW_PROVEN) && !sees_requests(scope));
+}
+
+/* The stages that a connection's later calls are spared: its protocol has no way to refuse one. */
+INLINE __u16 stages_spared(const struct scope *scope, const struct flow *flow, bool turn)
 {
 	const bool first = flow->flags & FLOW_OPENING, prepaid = flow->flags & FLOW_PREPAID;
-	const bool unknown = scan->reader.state == READER_LOST && !scan_saw(scan, EVENT_PROVEN) &&
-			     !(flow->flags & FLOW_PROVEN) && !sees_requests(scope);
-	const bool turn = unknown || protocol_takes_turns(scan->protocol);
 	const bool cuts = scope->rules->cut == CUT_AUTO ? turn && sees_turns(scope)
 							: scope->rules->cut != CUT_OFF;
 
-	*call = (struct call){.cost[METER_CALLS] = scan->requests - prepaid,
-			      .prepaid = prepaid,
-			      .generation = flow->generation};
-	if (call->cost[METER_CALLS] && (first || !turn))
-		call->stages |= STAGE_RATE;
-	if (!(turn || protocol_is_sql(scan->protocol)) || cuts || (first && !prepaid))
-		call->stages |= STAGE_BREAKER;
-	if (!(flow->slots & SLOT_INFLIGHT) && !scan_saw(scan, EVENT_PATIENT) &&
-	    (!turn || sees_turns(scope)))
-		call->stages |= STAGE_INFLIGHT | STAGE_SHED;
-	if (first)
-		call->stages |= STAGE_ADMITTED;
-	if (flow->pending)
-		call->stages |= STAGE_QUEUED;
-	if (scan->requests > 1 && is_service(scope))
-		call->stages |= STAGE_NO_DEBT;
+	return (turn && !first ? STAGE_RATE : 0) |
+	       (cuts || (first && !prepaid) ? 0 : STAGE_BREAKER) |
+	       (turn && !sees_turns(scope) ? STAGE_INFLIGHT | STAGE_SHED : 0);
+}
+
+INLINE void call_for_requests(struct call *call, const struct scope *scope, const struct flow *flow,
+			      const struct scan *scan)
+{
+	const bool prepaid = flow->flags & FLOW_PREPAID, turn = request_is_turn(scope, flow, scan);
+	__u16 stages = STAGE_BREAKER;
+
+	if (scan->requests - prepaid)
+		stages |= STAGE_RATE;
+	if (!(flow->slots & SLOT_INFLIGHT) && !scan_saw(scan, EVENT_PATIENT))
+		stages |= STAGE_INFLIGHT | STAGE_SHED;
+	if (UNLIKELY(turn || protocol_is_sql(scan->protocol)))
+		stages &= ~stages_spared(scope, flow, turn);
+	if (flow->flags & FLOW_OPENING)
+		stages |= STAGE_ADMITTED;
+	if (UNLIKELY(flow->pending))
+		stages |= STAGE_QUEUED;
+	if (UNLIKELY(scan->requests > 1) && is_service(scope))
+		stages |= STAGE_NO_DEBT;
+	ZERO(call);
+	call->cost[METER_CALLS] = scan->requests - prepaid;
+	call->stages = stages;
+	call->prepaid = prepaid;
+	call->generation = flow->generation;
 }
 
 /* A request that could not be refused has been admitted over a limit. A stranger who does that
@@ -190,7 +208,7 @@ INLINE bool request_has_answer(const struct scope *scope, const struct flow *flo
 	if (scan->protocol)
 		return scan->protocol <= PROTOCOL_DNS;
 	return scan_saw(scan, EVENT_PROVEN) || flow->flags & FLOW_PROVEN ||
-	       (scan->reader.state == HTTP_TARGET && scan->end - scan->seq > SCAN_WINDOW) ||
+	       (scan->reader.state == HTTP_TARGET && scan->end - scan->seq > READER_WINDOW) ||
 	       (scope->endpoint->protocol == PROTOCOL_HTTP && scan->reader.state != READER_LOST);
 }
 
@@ -211,7 +229,7 @@ INLINE enum action request_judge(struct __sk_buff *skb, const struct scope *scop
 	if (UNLIKELY(flow->flags & FLOW_STRAYED) && still_strays(scope, flow, quiet))
 		manner = MUST_ADMIT;
 	call_for_requests(&job->call, scope, flow, scan);
-	if (scope->rules->exempt_paths[0] && scan->protocol <= PROTOCOL_HTTP &&
+	if (has_rule(scope, RULE_EXEMPT_PATHS) && scan->protocol <= PROTOCOL_HTTP &&
 	    scan->requests == 1 && scan_saw(scan, EVENT_PROVEN) &&
 	    caller->reader.state <= READER_IDLE &&
 	    (caller->reader.state == READER_LOST || caller->reader.at == scan->seq) &&
@@ -241,19 +259,35 @@ INLINE enum action request_judge(struct __sk_buff *skb, const struct scope *scop
 	return ACTION_PASS;
 }
 
-/* Records in the flow what a segment that is passing holds. */
-FUNCTION request_commit(struct __sk_buff *skb, const struct job *job, struct flow *flow,
-			const struct scan *scan)
+INLINE void request_commit_events(struct __sk_buff *skb, const struct job *job, struct flow *flow,
+				  const struct scan *scan)
 {
-	struct reader *answering;
-	struct scope scope;
+	struct reader *answering = &flow->side[SERVER].reader;
 
-	if (!job || !flow || !scan || !scope_open(&scope, job->endpoint_id))
-		return 0;
-	answering = &flow->side[SERVER].reader;
+	flow->flags |= (scan_saw(scan, EVENT_CONNECT) ? FLOW_CONNECT : 0) |
+		       (scan_saw(scan, EVENT_HELLO) ? FLOW_HELLO : 0) |
+		       (scan_saw(scan, EVENT_PATIENT) ? FLOW_PATIENT : 0);
+	if (scan_saw(scan, EVENT_PING))
+		turn_ping(flow);
+	if (scan_saw(scan, EVENT_TLS))
+		reader_restart(answering, answering->at, READER_FRESH);
+	if (scan->protocol == PROTOCOL_DNS && scan->requests) {
+		struct text *text = (void *)scratch_at(SCRATCH_TEXT);
+
+		if (query_load(skb, &job->packet, 2, text) && text)
+			flow->token = text->question;
+	}
+}
+
+/* Records in the flow what a segment that is passing holds. */
+INLINE void request_commit(struct __sk_buff *skb, const struct scope *scope, const struct job *job,
+			   struct flow *flow, const struct scan *scan)
+{
+	struct reader *answering = &flow->side[SERVER].reader;
+
 	if (scan->requests) {
 		if (!(flow->flags & (FLOW_SHADOW | FLOW_TALLIED)))
-			count_admitted(&scope, scan->requests);
+			count_admitted(scope, scan->requests);
 		if (!(flow->flags & FLOW_OPENING))
 			flow->tickets = TICKETS_OVER;
 		flow->flags &= ~(FLOW_OPENING | FLOW_PREPAID | FLOW_TALLIED | FLOW_WAITING);
@@ -270,23 +304,8 @@ FUNCTION request_commit(struct __sk_buff *skb, const struct job *job, struct flo
 	flow->pending += scan->requests;
 	flow->side[CALLER].reader = scan->reader;
 	flow->protocol = scan->protocol;
-	if (LIKELY(scan->protocol <= PROTOCOL_HTTP && !scan_saw(scan, EVENT_CONNECT)))
-		return 0;
-
-	flow->flags |= (scan_saw(scan, EVENT_CONNECT) ? FLOW_CONNECT : 0) |
-		       (scan_saw(scan, EVENT_HELLO) ? FLOW_HELLO : 0) |
-		       (scan_saw(scan, EVENT_PATIENT) ? FLOW_PATIENT : 0);
-	if (scan_saw(scan, EVENT_PING))
-		turn_ping(flow);
-	if (scan_saw(scan, EVENT_TLS))
-		reader_restart(answering, answering->at, READER_FRESH);
-	if (scan->protocol == PROTOCOL_DNS && scan->requests) {
-		struct text *text = (void *)scratch_at(SCRATCH_TEXT);
-
-		if (query_load(skb, &job->packet, 2, text) && text)
-			flow->token = text->question;
-	}
-	return 0;
+	if (UNLIKELY(scan->protocol > PROTOCOL_HTTP || scan_saw(scan, EVENT_CONNECT)))
+		request_commit_events(skb, job, flow, scan);
 }
 
 /* Pings and window updates are no part of a request, so they do not restart its wait. */
@@ -349,7 +368,7 @@ FUNCTION request_read(struct __sk_buff *skb, struct job *job, struct flow *flow)
 		if (action != ACTION_PASS)
 			return action;
 	}
-	request_commit(skb, job, flow, scan);
+	request_commit(skb, &scope, job, flow, scan);
 	/* A request may come after the FIN, when the flow is no longer pinned. */
 	if (UNLIKELY(caller->finished))
 		flow_release(flow, CALL_SLOTS);
@@ -362,7 +381,7 @@ passed:
 	if (flow->pending && (!waiting || flow->pending == 1) &&
 	    seq_before(caller->next, packet->seq + packet->payload_len)) {
 		flow->started_ns = clock_fine_ns(scope.control);
-		flow_schedule(flow, job->flow_id, flow->started_ns);
+		flow_schedule_by(scope.rules, flow, job->flow_id, flow->started_ns);
 	}
 	return ACTION_PASS;
 }

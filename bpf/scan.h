@@ -21,7 +21,6 @@
 	X(PROTOCOL_DNS, dns) \
 	X(PROTOCOL_OPAQUE, opaque)
 
-#define SCAN_WINDOW 512
 #define SCAN_STEPS (1 << 20) /* more than the largest segment can take */
 #define SCAN_OVER (-1)
 
@@ -30,7 +29,7 @@
 #endif
 
 struct scan {
-	__u8 bytes[SCAN_WINDOW + READER_REACH];
+	struct window window;
 	/* Copies, as a refused segment must leave no trace. */
 	struct reader reader;
 	__u8 protocol;
@@ -38,20 +37,18 @@ struct scan {
 	__u32 seq; /* of the payload's first byte */
 	__u32 end;
 	__u32 payload_at;
-	__u32 window_seq;
-	__u32 window_len;
 
 	/* What the segment holds. */
 	__u32 requests; /* how many begin in it; of a server's, answers to none that was seen */
 	__u32 marks;	/* bit i + 1: EVENT_MARKED for the ith; bit 0: for the one it continues */
-	__u32 events;	/* a bit for each enum event */
+	__u32 events;	/* enum event */
 };
 
 _Static_assert(sizeof(struct scan) <= sizeof(struct scratch), "a scan lives in the scratch map");
 
 INLINE bool scan_saw(const struct scan *scan, enum event event)
 {
-	return scan->events & 1 << event;
+	return scan->events & event;
 }
 
 /* Whether the segment holds the byte that the reader wants next. */
@@ -69,13 +66,13 @@ INLINE int scan_load(struct __sk_buff *skb, struct scan *scan)
 	if (!scan)
 		return -1;
 	/* Linux 6.1 sees that a length is not 0 only from arithmetic. */
-	len = LESSER(scan->end - scan->reader.at, SCAN_WINDOW) - 1;
+	len = LESSER(scan->end - scan->reader.at, READER_WINDOW) - 1;
 	OPAQUE(len);
-	len = len % SCAN_WINDOW + 1;
-	scan->window_seq = scan->reader.at;
-	scan->window_len = len;
+	len = len % READER_WINDOW + 1;
+	scan->window.seq = scan->reader.at;
+	scan->window.end = scan->reader.at + len;
 	return (int)bpf_skb_load_bytes(skb, scan->payload_at + scan->reader.at - scan->seq,
-				       scan->bytes, len);
+				       scan->window.bytes, len);
 }
 
 /* A reader that is lost tries the segment's start. */
@@ -106,8 +103,8 @@ FUNCTION scan_recognise(const struct scan *scan, bool answer)
 
 	if (!scan)
 		return PROTOCOL_AUTO;
-	sample = (struct sample){.bytes = scan->bytes,
-				 .len = scan->end - scan->window_seq,
+	sample = (struct sample){.bytes = scan->window.bytes,
+				 .len = scan->end - scan->window.seq,
 				 .answer = answer,
 				 .fresh = scan->reader.flags & READER_FRESH};
 #define RECOGNISE(protocol, prefix) \
@@ -119,15 +116,12 @@ FUNCTION scan_recognise(const struct scan *scan, bool answer)
 
 INLINE const __u8 *scan_bytes(const struct scan *scan)
 {
-	__u64 offset = scan->reader.at - scan->window_seq;
-
-	OPAQUE(offset);
-	return scan->bytes + offset % SCAN_WINDOW;
+	return window_bytes(&scan->window, &scan->reader);
 }
 
 INLINE __u32 scan_len(const struct scan *scan)
 {
-	return scan->window_seq + scan->window_len - scan->reader.at;
+	return window_len(&scan->window, &scan->reader);
 }
 
 FUNCTION scan_step_other(struct scan *scan, bool answer)
@@ -162,10 +156,10 @@ INLINE int scan_step(struct __sk_buff *skb, struct scan *scan, bool answer)
 {
 	struct reader *reader = &scan->reader;
 
-	if (UNLIKELY(scan->window_seq + scan->window_len != scan->end) &&
-	    (__s32)scan_len(scan) < READER_LOOKAHEAD && scan_load(skb, scan))
+	if (UNLIKELY(scan->window.end != scan->end) && (__s32)scan_len(scan) < READER_LOOKAHEAD &&
+	    scan_load(skb, scan))
 		return SCAN_OVER;
 	if (LIKELY(scan->protocol <= PROTOCOL_HTTP))
-		return http_step(reader, scan_bytes(scan), scan_len(scan), answer);
+		return http_step(reader, &scan->window, answer);
 	return scan_step_other(scan, answer);
 }

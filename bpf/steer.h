@@ -25,6 +25,17 @@ INLINE __u16 judged_mark(const struct control *control, __u32 endpoint_id)
 	return (control->seed[1] >> 8 ^ endpoint_id) | 0x8000;
 }
 
+/* Returns false if it has that mark already. */
+INLINE bool mark_judged(struct __sk_buff *skb, const struct scope *scope)
+{
+	__u32 mark = judged_mark(scope->control, scope->endpoint_id);
+
+	if (skb->tc_index == mark)
+		return false;
+	skb->tc_index = mark;
+	return true;
+}
+
 /* ---- Turning packets round ---- */
 
 struct ends {
@@ -83,8 +94,9 @@ INLINE __u32 slot_of_relay(const struct tuple *tuple, enum role relay)
 
 INLINE bool has_relay_port(const struct control *control, const struct tuple *tuple)
 {
-	return (control->ports[tuple->port[CALLER]] | control->ports[tuple->port[SERVER]]) &
-	       PORT_RELAY;
+	return control->relay_ports[0] &&
+	       (control->ports[tuple->port[CALLER]] | control->ports[tuple->port[SERVER]]) &
+		       PORT_RELAY;
 }
 
 /* A packet from or to a port that the relay has, or lately had. */
@@ -238,7 +250,7 @@ FUNCTION steer_find_home(struct __sk_buff *skb, const struct job *job, union ip 
 	/* The relay calls for other hosts from its own address, so the limits must not tell the
 	 * two apart. */
 	circuit = steering_of(&scope);
-	if (!circuit || scope.rules->meters >> METER_COUNT || scope.rules->client_max_connections)
+	if (!circuit || has_rule(&scope, RULES_PER_CLIENT))
 		return false;
 	*home = job->packet.ipv6 ? circuit->homes[1] : circuit->homes[0];
 	return (home->halves[0] | home->halves[1]) && caller_is_judged(&scope, home);

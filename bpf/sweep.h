@@ -78,7 +78,7 @@ INLINE enum visit visit_handshake(const struct scope *scope, struct flow *flow, 
 		return VISIT_QUIET;
 	}
 	unanswered = flow->flags & FLOW_RETRIED || (timeout_ns && timeout_ns < SYN_EVIDENCE_NS);
-	if (unanswered && timeout_ns && !(scope->rules->flags & RULE_OBSERVE) &&
+	if (unanswered && timeout_ns && !has_rule(scope, RULE_OBSERVE) &&
 	    !is_bypassed(scope, flow)) {
 		call_count(flow, FAILURE_CONNECT_TIMEOUT, false);
 		return time_out(scope, flow, flow_id, FAREWELL_RESET);
@@ -190,7 +190,7 @@ INLINE bool is_cut_down(const struct scope *scope, const struct flow *flow)
 	enum protocol protocol = flow->protocol ?: flow->flags & FLOW_PROVEN ? PROTOCOL_HTTP
 					 : expected_protocol(scope) ?: PROTOCOL_OPAQUE;
 
-	return scope->rules->cut == CUT_ALL && !(scope->rules->flags & RULE_OBSERVE) &&
+	return scope->rules->cut == CUT_ALL && !has_rule(scope, RULE_OBSERVE) &&
 	       (state == STATE_OPEN || state == STATE_FORCED_OPEN) &&
 	       (protocol > PROTOCOL_DNS || flow->flags & FLOW_UNREAD) &&
 	       !(match_caller(scope, &flow->tuple.ip[CALLER]) & CALLER_EXEMPT);

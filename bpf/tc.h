@@ -1,18 +1,12 @@
 /* TC: matches a packet in either direction, judges it, follows its flow and sends any reply. */
 #pragma once
 
+#include "intake.h"
 #include "own.h"
 #include "reply.h"
 #include "steer.h"
 #include "tcp.h"
 #include "udp.h"
-
-INLINE __u32 wire_segments(const struct __sk_buff *skb, const struct packet *packet)
-{
-	__u32 size = skb->gso_size;
-
-	return size && packet->payload_len > size ? (packet->payload_len + size - 1) / size : 1;
-}
 
 INLINE void tuple_turn(struct tuple *tuple)
 {
@@ -25,22 +19,13 @@ INLINE void tuple_turn(struct tuple *tuple)
 	tuple->port[SERVER] = port;
 }
 
-/* Returns the job's endpoint, and says who sent the packet. */
-INLINE __u32 match_job(struct job *job)
+/* The endpoint of a job whose packet has none at either end, if it gets one now. */
+INLINE __u32 match_further(struct job *job)
 {
 	const struct control *control = the_control();
 	struct packet *packet = &job->packet;
 	__u32 id, own;
 
-	id = match_exact(control, &packet->tuple, SERVER);
-	if (id != NO_ENDPOINT)
-		return id;
-	id = match_exact(control, &packet->tuple, CALLER);
-	if (id != NO_ENDPOINT) {
-		tuple_turn(&packet->tuple);
-		job->sender = SERVER;
-		return id;
-	}
 	if (UNLIKELY(control->discovery) && job->egress && is_syn(packet))
 		return match_new(&packet->tuple, control->discovery - 1);
 	id = match_prefix(control, &packet->tuple);
@@ -90,15 +75,15 @@ FUNCTION read_unreachable(struct __sk_buff *skb, struct job *job)
 INLINE enum action judge_packet(struct __sk_buff *skb, const struct scope *scope, struct job *job)
 {
 	const struct packet *packet = &job->packet;
+	const struct wire wire = wire_of_skb(skb);
 	bool udp = packet->tuple.transport == IPPROTO_UDP;
 	enum reason reason;
 
 	if (!udp && !packet->cut &&
-	    (!(scope->rules->meters & (STAGE_VOLUME | STAGE_VOLUME << METER_COUNT)) ||
-	     (job->caller_is_real && looks_like_prompt(job))))
+	    (!has_rule(scope, RULES_VOLUME) || (job->caller_is_real && looks_like_prompt(job))))
 		return ACTION_PASS;
 	call_for_packet(&job->call, packet, wire_segments(skb, packet));
-	if (udp && may_be_dns(scope) && may_be_query(skb, packet))
+	if (udp && may_be_dns(scope) && may_be_query(&wire, packet))
 		udp_recognise(skb, job);
 	if (packet->tuple.is_query && scope->rules->timeout_ns && job->egress &&
 	    query_is_prompt(job))
@@ -117,7 +102,7 @@ INLINE enum action judge_packet(struct __sk_buff *skb, const struct scope *scope
 	/* A TCP header split over fragments hides its flags, and has no honest use (RFC 1858). */
 	if (packet->cut && packet->fragment && job->call.stages) {
 		count_refusal(scope, REASON_MALFORMED, NO_CLIENT, 1);
-		return scope->rules->flags & RULE_OBSERVE ? ACTION_PASS : ACTION_DROP;
+		return has_rule(scope, RULE_OBSERVE) ? ACTION_PASS : ACTION_DROP;
 	}
 	return ACTION_PASS;
 }
@@ -127,9 +112,9 @@ INLINE enum action follow_datagram(struct __sk_buff *skb, const struct scope *sc
 {
 	/* A service's datagrams may be forged, so they get flows only where a setting needs them,
 	 * and a few queries do until an answer has shown that it speaks DNS. */
-	if (is_service(scope) && !(scope->rules->flags & RULE_BREAKER) &&
+	if (is_service(scope) && !has_rule(scope, RULE_BREAKER) &&
 	    (expected_protocol(scope) || (job->sender == CALLER && !job->packet.tuple.is_query)) &&
-	    !(scope->rules->max_inflight | scope->rules->shed_above) && !sees_turns(scope))
+	    !has_rule(scope, RULES_INFLIGHT) && !sees_turns(scope))
 		return ACTION_PASS;
 	if (job->sender == SERVER)
 		return udp_answered(skb, job, false);
@@ -151,7 +136,10 @@ INLINE int run_job(struct __sk_buff *skb, struct job *job)
 	if (UNLIKELY(has_relay_port(the_control(), &job->packet.tuple)) &&
 	    (verdict = steer_relay_packet(skb, job)) != NOT_STEERED)
 		return verdict;
-	job->endpoint_id = match_job(job);
+	if (UNLIKELY(job->endpoint_id == NO_ENDPOINT))
+		job->endpoint_id = match_further(job);
+	else if (job->sender == SERVER)
+		tuple_turn(&job->packet.tuple);
 	if (!scope_open(&scope, job->endpoint_id))
 		return UNLIKELY(may_be_orphan(job)) ? steer_orphan(skb, job) : TC_ACT_UNSPEC;
 	if (skb->tc_index == judged_mark(scope.control, job->endpoint_id))
@@ -185,58 +173,17 @@ INLINE int run_job(struct __sk_buff *skb, struct job *job)
 	return action == ACTION_DROP ? TC_ACT_SHOT : reply(skb, job, action);
 }
 
-_Static_assert(sizeof(struct job) <= sizeof(struct scratch), "a job lives in the scratch map");
-
-/* Sets up this CPU's job, unless it returns PARSED_OTHER. */
-INLINE int parse_job_as(struct wire wire, enum shape shape)
-{
-	struct packet packet = {0};
-	enum parsed parsed;
-	struct job *job;
-
-	wire.shape = shape;
-	parsed = parse_frame(&wire, the_control(), &packet);
-	job = LIKELY(parsed == PARSED_OTHER) ? NULL : (void *)scratch_at(SCRATCH_JOB);
-	if (!job)
-		return PARSED_OTHER;
-	*job = (struct job){.packet = packet, .flow_id = NO_FLOW};
-	return parsed;
-}
-
-FUNCTION parse_job_any(struct __sk_buff *skb)
-{
-	return parse_job_as(wire_of_skb(skb), SHAPE_ANY);
-}
-
-FUNCTION parse_job(struct __sk_buff *skb)
-{
-	const struct wire wire = wire_of_skb(skb);
-	const enum shape shape = shape_of(&wire, the_control());
-
-	return BY_SHAPE(shape, parse_job_as, wire, parse_job_any(skb));
-}
-
-/* Only the verdict is used, so the compiler keeps little more than the test of the ports. */
-INLINE bool may_match(struct wire wire, enum shape shape)
-{
-	wire.shape = shape;
-	return parse_frame(&wire, the_control(), &(struct packet){0}) != PARSED_OTHER;
-}
-
 /* A packet that passes gets TC_ACT_UNSPEC, so that other tools' programs see it too. */
 INLINE int tc_judge(struct __sk_buff *skb, bool egress)
 {
-	const struct wire wire = wire_of_skb(skb);
-	const enum shape shape = shape_of(&wire, the_control());
-	enum parsed parsed;
+	int intake = take_in(skb);
 	struct job *job;
 
-	if (LIKELY(!BY_SHAPE(shape, may_match, wire, true)))
-		return TC_ACT_UNSPEC;
-	parsed = parse_job(skb);
-	job = parsed == PARSED_OTHER ? NULL : (void *)scratch_at(SCRATCH_JOB);
+	if (LIKELY(intake < INTAKE_JOB))
+		return intake;
+	job = the_job();
 	if (!job)
 		return TC_ACT_UNSPEC;
 	job->egress = egress;
-	return parsed == PARSED_PORTS ? run_job(skb, job) : read_unreachable(skb, job);
+	return intake == INTAKE_JOB ? run_job(skb, job) : read_unreachable(skb, job);
 }

@@ -6,7 +6,7 @@
 
 INLINE struct side *side_of(struct flow *flow, __u8 role)
 {
-	return role == CALLER ? &flow->side[CALLER] : &flow->side[SERVER];
+	return &flow->side[INDEX(role, 2)];
 }
 
 /* TC sees forgeries before TCP does. Those that pass this rough test can only make shunt lose
@@ -26,7 +26,7 @@ INLINE bool packet_fits(const struct job *job, struct flow *flow)
 		return false;
 	return seq_near(packet->seq, side_of(flow, job->sender)->next) &&
 	       (!(packet->flags & TCP_ACK) ||
-		seq_near(packet->ack, side_of(flow, !job->sender)->next));
+		seq_near(packet->ack, side_of(flow, job->sender ^ 1)->next));
 }
 
 /* The result of the call when the server closes or resets at sequence number `at`. */
@@ -63,7 +63,7 @@ FUNCTION tcp_reset(struct job *job, struct flow *flow)
 	if (!job || !flow || !scope_open(&scope, job->endpoint_id))
 		return ACTION_PASS;
 	sender = side_of(flow, job->sender);
-	receiver = side_of(flow, !job->sender);
+	receiver = side_of(flow, job->sender ^ 1);
 	seq = job->packet.seq;
 	/* A reset may overtake data and still be taken. From an upstream's caller it decides
 	 * nothing, so it is believed; if it were not, the server's own would be a failure. */
@@ -117,7 +117,7 @@ FUNCTION tcp_lost(struct job *job, struct flow *flow)
 
 	if (!job || !flow || !scope_open(&scope, job->endpoint_id))
 		return 0;
-	side_of(flow, !job->sender)->reader.state = READER_LOST;
+	side_of(flow, job->sender ^ 1)->reader.state = READER_LOST;
 	flow->flags = (flow->flags | FLOW_STRAYED) & ~FLOW_WAITING;
 	if (job->sender == SERVER || !flow_has_call(flow))
 		return 0;
@@ -134,7 +134,7 @@ INLINE void tcp_acknowledge(const struct scope *scope, struct job *job, struct f
 	__u32 ack;
 
 	sender = side_of(flow, job->sender);
-	receiver = side_of(flow, !job->sender);
+	receiver = side_of(flow, job->sender ^ 1);
 	ack = job->packet.ack;
 	sender->heard_s = clock_seconds(scope->now_ns);
 	if (seq_before(ack, sender->ack))

@@ -26,11 +26,10 @@ INLINE bool may_be_dns(const struct scope *scope)
 }
 
 /* Rules out most other datagrams with no call. */
-INLINE bool may_be_query(struct __sk_buff *skb, const struct packet *packet)
+INLINE bool may_be_query(const struct wire *wire, const struct packet *packet)
 {
-	const struct wire wire = wire_of_skb(skb);
 	const __u8 *header =
-		wire_in_place(&wire, packet->payload_at & MAX_HEADERS_LEN, DNS_HEADER_LEN);
+		wire_in_place(wire, packet->payload_at & MAX_HEADERS_LEN, DNS_HEADER_LEN);
 
 	return packet->payload_len > DNS_HEADER_LEN &&
 	       (!header || dns_is_query(header, packet->payload_len));

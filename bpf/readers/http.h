@@ -3,6 +3,7 @@
 
 #include "reader.h"
 
+/* In the order in which they come. */
 enum http_state {
 	HTTP_METHOD = READER_OWN,
 	HTTP_TARGET,
@@ -12,10 +13,10 @@ enum http_state {
 	HTTP_FIELD,
 	HTTP_NAME_CONTENT,
 	HTTP_NAME_LENGTH,
+	HTTP_LENGTH,
 	HTTP_NAME_TRANSFER,
 	HTTP_NAME_ENCODIN,
 	HTTP_NAME_G,
-	HTTP_LENGTH,
 	HTTP_CHUNK_SIZE,
 	HTTP_CHUNK_LINE,
 };
@@ -42,16 +43,27 @@ INLINE void http_expect(struct reader *reader, __u64 word, __u32 len, __u64 text
 		reader_enter(reader, next);
 }
 
+/* Reads as many capitals as the word starts with, and then one character of any kind. */
 INLINE enum event http_method(struct reader *reader, __u64 word, __u32 len)
 {
 	__u64 method = reader->number;
-	__u8 byte = word;
+	__u8 byte;
 
 	if (!reader->matched && len >= 4 && (__u32)word == TEXT_WORD("GET ")) {
 		reader->at += 4;
-		reader_enter(reader, HTTP_TARGET);
+		reader->state = HTTP_TARGET;
 		return EVENT_NONE;
 	}
+	if (!reader->matched && len >= 8) {
+		__u64 capitals = bytes_below(word, 'Z' + 1) & ~bytes_below(word, 'A');
+		__u32 count = bytes_before(~(capitals << 8 >> 8) & EACH_BYTE(0x80)) & 7;
+
+		reader->number = method = first_bytes(word, count);
+		reader->matched = count;
+		reader->at += count;
+		word >>= 8 * count;
+	}
+	byte = word;
 	reader->at++;
 	if (byte == ' ' && reader->matched) {
 		reader->number = 0;
@@ -125,35 +137,19 @@ INLINE void http_field(struct reader *reader, __u64 word, __u32 len, bool answer
 				      : HTTP_LINE;
 }
 
-/* Follows the name of a header that may frame the body. */
-INLINE void http_name(struct reader *reader, __u64 lower, __u32 len)
+/* Follows the name of Transfer-Encoding. */
+INLINE void http_name_transfer(struct reader *reader, __u64 lower, __u32 len)
 {
-	switch (reader->state) {
-	case HTTP_NAME_CONTENT:
-		http_expect(reader, lower, len, TEXT("content-"), HTTP_NAME_LENGTH, HTTP_LINE);
-		break;
-	case HTTP_NAME_LENGTH:
-		http_expect(reader, lower, len, TEXT("length:"), HTTP_LENGTH, HTTP_LINE);
-		if (reader->state == HTTP_LENGTH) {
-			reader->number = 0;
-			reader->flags |= HTTP_HAS_LENGTH;
-		}
-		break;
-	case HTTP_NAME_TRANSFER:
+	if (reader->state == HTTP_NAME_TRANSFER) {
 		http_expect(reader, lower, len, TEXT("transfer"), HTTP_NAME_ENCODIN, HTTP_LINE);
-		break;
-	case HTTP_NAME_ENCODIN:
+	} else if (reader->state == HTTP_NAME_ENCODIN) {
 		http_expect(reader, lower, len, TEXT("-encodin"), HTTP_NAME_G, HTTP_LINE);
-		break;
-	case HTTP_NAME_G:
+	} else {
 		http_expect(reader, lower, len, TEXT("g:"), HTTP_FIELD, HTTP_LINE);
 		if (reader->state == HTTP_FIELD) {
 			reader->flags |= HTTP_CHUNKED;
 			reader->state = HTTP_LINE;
 		}
-		break;
-	default:
-		break;
 	}
 }
 
@@ -186,89 +182,171 @@ INLINE void http_end_chunk_line(struct reader *reader)
 }
 
 /* Skips lines up to one that may be blank, or whose ninth byte is that of Content-Length or
- * Transfer-Encoding. A line that is cut off sooner may be either. */
-INLINE void http_skip_lines(struct reader *reader, const __u8 *bytes, __u32 len)
+ * Transfer-Encoding. A line that is cut off sooner may be either. It may stop short. */
+INLINE void http_skip_lines(struct reader *reader, const struct window *window)
 {
+	const __u8 *bytes = window_bytes(window, reader);
+	const __u32 len = window_len(window, reader);
 	__u64 ends = 0;
 	__u32 at;
 
 	UNROLLED
 	for (at = 0; at < READER_REACH - 16; at += 8) {
-		__u64 ninth;
+		__u64 word = word_at(bytes + at), ninth;
 
-		ends = bytes_equal(word_at(bytes + at), '\n');
-		if (!ends)
+		ends = maybe_below(word, '\n' + 1) & EACH_BYTE(0x80);
+		if (LIKELY(!ends))
 			continue;
-		if (at + 17 > len)
+		if (UNLIKELY(at + 17 > len))
 			break;
 		ninth = word_at(bytes + at + 9) | EACH_BYTE(0x20);
-		ends &= bytes_below(word_at(bytes + at + 1), '\r' + 1) | bytes_equal(ninth, 'l') |
-			bytes_equal(ninth, '-');
+		ends &= ~word & (maybe_below(word_at(bytes + at + 1), '\r' + 1) |
+				 maybe_below(ninth ^ EACH_BYTE('l'), 1) |
+				 maybe_below(ninth ^ EACH_BYTE('-'), 1));
 		if (ends)
 			break;
 	}
-	at += ends ? bytes_before(ends) + 1 : 0;
-	reader->at += LESSER(at, len);
-	if (ends && at <= len)
+	reader->at += ends ? at + bytes_before(ends) : at;
+	FORGET();
+	if (window_len(window, reader) <= 0) {
+		reader->at = window->end;
+		return;
+	}
+	if (*window_bytes(window, reader) == '\n')
 		reader->state = HTTP_FIELD;
+	reader->at++;
 }
 
-/* Each step costs a call, so one that reads nothing to enter a state goes on in that state. */
-INLINE enum event http_step(struct reader *reader, const __u8 *bytes, __u32 len, bool answer)
+/* What is left of the window. */
+struct http_rest {
+	const __u8 *bytes;
+	__u64 word;
+	__u32 len;
+};
+
+/* Whether the reader is in `state` and has bytes to read. */
+INLINE bool http_is_at(const struct reader *reader, const struct window *window, __u8 state,
+		       struct http_rest *rest)
 {
-	const __u64 word = word_at(bytes);
-	const __u8 byte = word;
-	int found;
+	FORGET();
+	if (reader->state != state || window_len(window, reader) <= 0)
+		return false;
+	rest->bytes = window_bytes(window, reader);
+	rest->word = word_at(rest->bytes);
+	rest->len = window_len(window, reader);
+	return true;
+}
 
-	if (reader->state == READER_IDLE) {
-		if (byte == '\r' || byte == '\n') { /* RFC 9112, section 2.2 */
-			reader->at++;
-			return EVENT_NONE;
-		}
-		reader->state = answer ? HTTP_VERSION : HTTP_METHOD;
-		reader->flags = 0;
-		if (!answer)
-			return EVENT_REQUEST;
-	} else if (reader->state == HTTP_FIELD) {
-		http_field(reader, word, len, answer);
-		if (byte == '\r' || byte == '\n')
-			return EVENT_NONE;
+/* Returns whether a message begins here. Blank lines before it are let by (RFC 9112, section 2.2).
+ */
+INLINE bool http_begin(struct reader *reader, __u8 byte, __u8 state)
+{
+	if (UNLIKELY(byte == '\r' || byte == '\n')) {
+		reader->at++;
+		return false;
 	}
+	reader->state = state;
+	reader->flags = 0;
+	return true;
+}
 
-	switch (reader->state) {
-	case HTTP_LINE:
-		http_skip_lines(reader, bytes, len);
-		break;
-	case HTTP_CHUNK_LINE:
-		if (reader_find(reader, bytes, len, '\n', false) >= 0)
-			http_end_chunk_line(reader);
-		break;
-	case HTTP_METHOD:
-		return answer ? EVENT_NONE : http_method(reader, word, len);
-	case HTTP_TARGET:
-		found = answer ? -1 : reader_find(reader, bytes, len, ' ', true);
+INLINE enum event http_request_line(struct reader *reader, const struct window *window)
+{
+	enum event events = EVENT_NONE;
+	struct http_rest rest;
+
+	if (http_is_at(reader, window, READER_IDLE, &rest) &&
+	    http_begin(reader, rest.word, HTTP_METHOD))
+		events = EVENT_REQUEST;
+	if (http_is_at(reader, window, HTTP_METHOD, &rest))
+		events |= http_method(reader, rest.word, rest.len);
+	if (http_is_at(reader, window, HTTP_TARGET, &rest)) {
+		int found = reader_find(reader, rest.bytes, rest.len, ' ', true);
+
 		if (found >= 0)
 			reader->state = found == ' ' ? HTTP_VERSION : READER_LOST;
-		break;
-	case HTTP_VERSION:
-		http_expect(reader, word, len, TEXT("HTTP/1."), answer ? HTTP_STATUS : HTTP_LINE,
-			    READER_LOST);
-		return reader->state == HTTP_LINE ? EVENT_PROVEN : EVENT_NONE;
-	case HTTP_STATUS:
-		return answer && reader_gather(reader, word, len, 5)
-			       ? http_status(reader, reader->number)
-			       : EVENT_NONE;
-	case HTTP_LENGTH:
+	}
+	if (http_is_at(reader, window, HTTP_VERSION, &rest)) {
+		http_expect(reader, rest.word, rest.len, TEXT("HTTP/1."), HTTP_LINE, READER_LOST);
+		events |= reader->state == HTTP_LINE ? EVENT_PROVEN : EVENT_NONE;
+	}
+	return events;
+}
+
+INLINE enum event http_status_line(struct reader *reader, const struct window *window)
+{
+	struct http_rest rest;
+
+	if (http_is_at(reader, window, READER_IDLE, &rest))
+		http_begin(reader, rest.word, HTTP_VERSION);
+	if (http_is_at(reader, window, HTTP_VERSION, &rest))
+		http_expect(reader, rest.word, rest.len, TEXT("HTTP/1."), HTTP_STATUS, READER_LOST);
+	if (http_is_at(reader, window, HTTP_STATUS, &rest) &&
+	    reader_gather(reader, rest.word, rest.len, 5))
+		return http_status(reader, reader->number);
+	return EVENT_NONE;
+}
+
+/* Reads as far as the end of the headers, or of the next that frames the body. */
+INLINE void http_fields(struct reader *reader, const struct window *window, bool answer)
+{
+	const __u64 lower = EACH_BYTE(0x20);
+	struct http_rest rest;
+
+	if (http_is_at(reader, window, HTTP_LINE, &rest))
+		http_skip_lines(reader, window);
+	if (http_is_at(reader, window, HTTP_FIELD, &rest))
+		http_field(reader, rest.word, rest.len, answer);
+	if (reader->state < HTTP_NAME_CONTENT || reader->state > HTTP_LENGTH)
+		return;
+	if (http_is_at(reader, window, HTTP_NAME_CONTENT, &rest))
+		http_expect(reader, rest.word | lower, rest.len, TEXT("content-"), HTTP_NAME_LENGTH,
+			    HTTP_LINE);
+	if (http_is_at(reader, window, HTTP_NAME_LENGTH, &rest)) {
+		http_expect(reader, rest.word | lower, rest.len, TEXT("length:"), HTTP_LENGTH,
+			    HTTP_LINE);
+		if (reader->state == HTTP_LENGTH) {
+			reader->number = 0;
+			reader->flags |= HTTP_HAS_LENGTH;
+		}
+	}
+	if (http_is_at(reader, window, HTTP_LENGTH, &rest)) {
 		UNROLLED
 		for (__u32 i = 0; i < 6; i++)
-			if (i < len && reader->state == HTTP_LENGTH)
-				http_digit(reader, word >> 8 * i, 10, HTTP_LINE);
-		break;
-	case HTTP_CHUNK_SIZE:
-		http_digit(reader, byte, 16, HTTP_CHUNK_LINE);
-		break;
-	default:
-		http_name(reader, word | EACH_BYTE(0x20), len);
+			if (i < rest.len && reader->state == HTTP_LENGTH)
+				http_digit(reader, rest.word >> 8 * i, 10, HTTP_LINE);
 	}
-	return EVENT_NONE;
+}
+
+/* The name of Transfer-Encoding, and the lines that begin chunks. */
+INLINE void http_chunks(struct reader *reader, const __u8 *bytes, __u32 len)
+{
+	if (reader->state == HTTP_CHUNK_SIZE)
+		http_digit(reader, *bytes, 16, HTTP_CHUNK_LINE);
+	else if (reader->state != HTTP_CHUNK_LINE)
+		http_name_transfer(reader, word_at(bytes) | EACH_BYTE(0x20), len);
+	else if (reader_find(reader, bytes, len, '\n', false) >= 0)
+		http_end_chunk_line(reader);
+}
+
+/* Each step costs a call, so one goes through as many states as follow in order. It stops at a
+ * status, as the request that this answers decides whether a body follows. */
+INLINE enum event http_step(struct reader *reader, const struct window *window, bool answer)
+{
+	enum event events = EVENT_NONE;
+
+	if (UNLIKELY(reader->state >= HTTP_NAME_TRANSFER)) {
+		http_chunks(reader, window_bytes(window, reader), window_len(window, reader));
+		return EVENT_NONE;
+	}
+	if (reader->state < HTTP_LINE && answer)
+		return http_status_line(reader, window);
+	if (reader->state < HTTP_LINE) {
+		events = http_request_line(reader, window);
+		/* The verifier would check what follows once for each mix of events. */
+		if (UNLIKELY(events != (EVENT_REQUEST | EVENT_PROVEN)))
+			return events;
+	}
+	http_fields(reader, window, answer);
+	return events;
 }

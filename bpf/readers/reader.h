@@ -14,6 +14,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "text is compared as w
 #define READER_LOOKAHEAD 64
 /* It may look this far whatever it is given, and ignores what is not its to read. */
 #define READER_REACH 144
+#define READER_WINDOW 512
 
 enum reader_state {
 	READER_LOST, /* bytes went by unread, or were not the protocol's */
@@ -28,23 +29,25 @@ enum reader_state {
 /* In reader.flags; the other bits are the protocol's. */
 #define READER_FRESH 0x80 /* the connection's opening is not over */
 
+/* A step of the caller's may have several. */
 enum event {
 	EVENT_NONE,
 	/* From the caller. */
-	EVENT_REQUEST,
-	EVENT_HELLO,   /* a request that only opens the connection */
-	EVENT_PROVEN,  /* the request is surely of this protocol */
-	EVENT_MARKED,  /* HTTP: its answer has no body. Others: its success proves nothing */
-	EVENT_CONNECT, /* its success makes the connection a tunnel */
-	EVENT_PATIENT, /* it may rightly wait for ever */
-	EVENT_PING,
+	EVENT_REQUEST = 1 << 0,
+	EVENT_HELLO = 1 << 1,  /* a request that only opens the connection */
+	EVENT_PROVEN = 1 << 2, /* the request is surely of this protocol */
+	EVENT_MARKED =
+		1 << 3, /* HTTP: its answer has no body. Others: its success proves nothing */
+	EVENT_CONNECT = 1 << 4, /* its success makes the connection a tunnel */
+	EVENT_PATIENT = 1 << 5, /* it may rightly wait for ever */
+	EVENT_PING = 1 << 6,
 	/* From either. */
-	EVENT_TUNNEL, /* nothing more can be read */
-	EVENT_TLS,    /* TLS starts here */
+	EVENT_TUNNEL = 1 << 7, /* nothing more can be read */
+	EVENT_TLS = 1 << 8,    /* TLS starts here */
 	/* From the server. */
-	EVENT_PROGRESS,		/* the answer has begun, and its outcome comes later */
-	EVENT_RECORD,		/* a TLS record, described by reader.number */
-	EVENT_ANSWER = 1 << 30, /* or-ed with FAILURE_NONE, a failure or an HTTP status */
+	EVENT_PROGRESS = 1 << 9, /* the answer has begun, and its outcome comes later */
+	EVENT_RECORD = 1 << 10,	 /* a TLS record, described by reader.number */
+	EVENT_ANSWER = 1 << 30,	 /* or-ed with FAILURE_NONE, a failure or an HTTP status */
 };
 
 struct reader {
@@ -54,6 +57,24 @@ struct reader {
 	__u8 matched; /* bytes gathered so far */
 	__u8 flags;
 };
+
+/* A copy of some of the stream. READER_REACH bytes more can be read. */
+struct window {
+	__u8 bytes[READER_WINDOW + READER_REACH];
+	__u32 seq; /* of the first */
+	__u32 end;
+};
+
+INLINE const __u8 *window_bytes(const struct window *window, const struct reader *reader)
+{
+	return window->bytes + INDEX(reader->at - window->seq, READER_WINDOW);
+}
+
+/* Negative if the reader has jumped beyond it. */
+INLINE __s32 window_len(const struct window *window, const struct reader *reader)
+{
+	return (__s32)(window->end - reader->at);
+}
 
 /* The start of a segment, from which a protocol may be recognised. */
 struct sample {
@@ -105,9 +126,10 @@ INLINE __u64 bytes_below(__u64 word, __u8 limit)
 	return ~(((word | EACH_BYTE(0x80)) - EACH_BYTE(limit)) | word) & EACH_BYTE(0x80);
 }
 
-INLINE __u64 bytes_equal(__u64 word, __u8 byte)
+/* Sets those top bits in one instruction, and perhaps any other bit as well. */
+INLINE __u64 maybe_below(__u64 word, __u8 limit)
 {
-	return bytes_below(word ^ EACH_BYTE(byte), 1);
+	return word - EACH_BYTE(limit);
 }
 
 /* How many bytes come before the first of those hits; 8 if there is none. */

@@ -41,10 +41,15 @@ static void make_device(void)
 
 struct machine machine_load(void)
 {
+	uint32_t cpus = libbpf_num_possible_cpus();
+
 	make_device();
-	programs = shunt__open_and_load();
+	programs = shunt__open();
 	assert_non_null(programs);
+	bpf_map__set_max_entries(programs->maps.shunt_counts, cpus);
+	assert_int_equal(shunt__load(programs), 0);
 	return (struct machine){.tables = &programs->bss->shunt_tables,
+				.counts = {map_memory(programs->maps.shunt_counts), cpus},
 				.due = map_memory(programs->maps.shunt_due),
 				.flow_sets = DEFAULT_FLOWS / FLOW_WAYS};
 }
@@ -92,32 +97,4 @@ bool machine_take_clone(struct frame *frame)
 		continue;
 	frame->len = len;
 	return len > 0;
-}
-
-/* Adds a record that is nothing but counters, from every CPU, to `sums`. */
-static void sum_over_cpus(struct bpf_map *map, uint32_t id, __u64 *sums)
-{
-	size_t width = bpf_map__value_size(map) / sizeof(*sums), cpus = libbpf_num_possible_cpus();
-	uint64_t *values = test_calloc(cpus * width, sizeof(*values));
-
-	assert_int_equal(bpf_map_lookup_elem(bpf_map__fd(map), &id, values), 0);
-	for (size_t i = 0; i < cpus * width; i++)
-		sums[i % width] += values[i];
-	test_free(values);
-}
-
-struct calls machine_calls(uint32_t endpoint_id)
-{
-	struct calls calls = {0};
-
-	sum_over_cpus(programs->maps.shunt_calls, endpoint_id, (__u64 *)&calls);
-	return calls;
-}
-
-struct refusals machine_refusals(uint32_t circuit_id)
-{
-	struct refusals refusals = {0};
-
-	sum_over_cpus(programs->maps.shunt_refusals, circuit_id, refusals.by_reason);
-	return refusals;
 }

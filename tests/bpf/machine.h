@@ -2,10 +2,12 @@
  */
 #pragma once
 
+#include "datapath/counts.h"
 #include "rig.h"
 
 struct machine {
 	struct shared_tables *tables;
+	struct call_counts counts;
 	struct due *due;
 	uint32_t flow_sets;
 };
@@ -18,6 +20,3 @@ int machine_run(enum hook hook, const struct frame *frame);
 int machine_sweep(uint32_t flow_id);
 /* The next of the copies that the programs have sent, if there is one. */
 bool machine_take_clone(struct frame *frame);
-
-struct calls machine_calls(uint32_t endpoint_id);
-struct refusals machine_refusals(uint32_t circuit_id);

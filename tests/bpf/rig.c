@@ -32,9 +32,9 @@ static void restart(void)
 	circuit_id = -1;
 	now_ns = 1000 * SECONDS;
 	machine = machine_load();
-	tables = (struct tables){.hooks = {.forget_endpoint = nothing_to_do,
-					   .clear_circuit = nothing_to_do,
-					   .clear_endpoint = nothing_to_do}};
+	tables = (struct tables){
+		.counts = machine.counts,
+		.hooks = {.forget_endpoint = nothing_to_do, .clear_endpoint = nothing_to_do}};
 	tables_point_at(&tables, machine.tables);
 	tables_create(&tables, machine.flow_sets, 0,
 		      (uint64_t[]){0x243f6a8885a308d3, 0x13198a2e03707344});
@@ -222,16 +222,16 @@ struct place caller_at(uint32_t n, uint16_t port)
 
 uint64_t admitted(void)
 {
-	return machine_calls(endpoint_id).admitted;
+	return counts_of_calls(&tables.counts, endpoint_id, CALLS_ADMITTED);
 }
 
 uint64_t refused(enum reason reason)
 {
 	if (reason == REASON_OPEN)
-		return machine_calls(endpoint_id).refused_open;
+		return counts_of_calls(&tables.counts, endpoint_id, CALLS_REFUSED_OPEN);
 	if (reason == REASON_RAMP)
-		return machine_calls(endpoint_id).refused_ramp;
-	return machine_refusals(circuit_id).by_reason[reason];
+		return counts_of_calls(&tables.counts, endpoint_id, CALLS_REFUSED_RAMP);
+	return counts_of_refusals(&tables.counts, circuit_id).by_reason[reason];
 }
 
 static uint64_t ended(enum outcome fast, enum outcome slow)

@@ -15,7 +15,7 @@ struct machine machine_load(void)
 {
 	native_close();
 	memory = native_open(FLOW_SETS);
-	return (struct machine){memory.tables, memory.due, FLOW_SETS};
+	return (struct machine){memory.tables, {memory.counts, 1}, memory.due, FLOW_SETS};
 }
 
 static void keep_clone(const struct native_skb *skb)
@@ -62,14 +62,4 @@ int machine_sweep(uint32_t flow_id)
 
 	rig.output.len = skb.len;
 	return result;
-}
-
-struct calls machine_calls(uint32_t endpoint_id)
-{
-	return memory.calls[endpoint_id];
-}
-
-struct refusals machine_refusals(uint32_t circuit_id)
-{
-	return memory.refusals[circuit_id];
 }

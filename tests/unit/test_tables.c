@@ -44,7 +44,7 @@ static int set_up(void **state)
 		.control = must(calloc(1, sizeof(struct control))),
 		.circuits = must(calloc(MAX_CIRCUITS, sizeof(struct circuit))),
 		.endpoints = must(calloc(MAX_ENDPOINTS, sizeof(struct endpoint))),
-		.hooks = {NULL, put_prefix, ignore_prefix, ignore_id, ignore_id, ignore_id},
+		.hooks = {NULL, put_prefix, ignore_prefix, ignore_id, ignore_id},
 	};
 	memset(key_bits, 0, sizeof(key_bits));
 	prefix_result = 0;
@@ -200,13 +200,14 @@ static void new_rules_leave_buckets_and_the_shedding_level_alone(void **state)
 
 	settings.rates[METER_CALLS] = (struct rate){20, 100};
 	tables_set_rules(&tables, 0, KIND_SERVICE, &settings, 0);
-	assert_int_equal(circuit->rules.meters, RULE_METER(METER_CALLS));
+	assert_int_equal(circuit->rules.flags & (RULES_METERS | RULES_CLIENT_METERS),
+			 RULE_METER(METER_CALLS));
 	assert_int_equal(limit->token_ns, 50 * MS_NS);
 	assert_false(bucket_take(&circuit->usage.buckets[METER_CALLS], limit, 1, NOW_NS));
 	assert_int_equal(circuit->rules.shed_above, 8);
 
 	tables_set_rules(&tables, 0, KIND_SERVICE, &(struct settings){}, 0);
-	assert_int_equal(circuit->rules.meters, 0);
+	assert_int_equal(circuit->rules.flags & (RULES_METERS | RULES_CLIENT_METERS), 0);
 	assert_int_equal(circuit->rules.shed_above, 0);
 }
 

@@ -13,6 +13,7 @@ from .samples import Effort, Samples, expect
 WORKERS, SERVICE_S, TARGET_S, PATIENCE_S = 4, 0.01, 0.06, 1
 CAPACITY = WORKERS / SERVICE_S
 SETTLE_S, PHASE_S, BIN_S = 3, 5, 0.5
+LAST_CALLS_S = 0.2  # those of a phase meet the server of the next
 REFUSALS = "refused", "503"
 
 NOTHING, LIMIT_REQ, LIMIT_CONN = "no protection", "nginx limit_req", "nginx limit_conn"
@@ -112,6 +113,7 @@ def measure_round(samples: Samples, effort: Effort) -> None:
                    f"the callers fell {behind_s:.2f} s behind their plan: is the machine idle?")
             for phase, begin_s in zip(phases, starts_s(phases)):
                 samples.add(protection, phase.label,
-                            **figures(calls, begin_s + phase.settle_s, begin_s + phase.seconds))
+                            **figures(calls, begin_s + phase.settle_s,
+                                      begin_s + phase.seconds - LAST_CALLS_S))
             for bin_s in bins_s() if phases == STORY else []:
                 samples.add(protection, bin_s, **figures(calls, bin_s, bin_s + BIN_S))

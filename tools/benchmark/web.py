@@ -10,7 +10,7 @@ from lab import Address, Host, Lab, wait_for
 from .rig import CALLER_CPU, on_cpu
 
 WRK_SCRIPT = Path(__file__).with_name("wrk.lua")
-RUN_S = 1  # the least that wrk and iperf3 take
+RUN_S = 1  # the least that wrk takes
 HAPROXY_CONFIG = """
 global
     nbthread 1
@@ -38,12 +38,18 @@ class Load(NamedTuple):
         return self.answers / self.seconds
 
 
-def wrk(host: Host, to: Address, connections: int, reconnect: bool = False) -> Load:
+def wrk_command(to: Address, connections: int, reconnect: bool, seconds: int) -> list[str]:
     header = ["--header", "Connection: close"] if reconnect else []
-    output = host.run(on_cpu(CALLER_CPU, [
-        "wrk", "--threads", 1, "--connections", connections, "--duration", RUN_S, "--script",
-        WRK_SCRIPT, *header, f"http://{to}/"])).stdout
+    return on_cpu(CALLER_CPU, ["wrk", "--threads", 1, "--connections", connections, "--duration",
+                               seconds, "--script", WRK_SCRIPT, *header, f"http://{to}/"])
+
+
+def wrk_load(output: str) -> Load:
     return Load(**json.loads(output.splitlines()[-1]))
+
+
+def wrk(host: Host, to: Address, connections: int, reconnect: bool = False) -> Load:
+    return wrk_load(host.run(wrk_command(to, connections, reconnect, RUN_S)).stdout)
 
 
 def start_iperf(host: Host, address: Address) -> None:
@@ -52,12 +58,8 @@ def start_iperf(host: Host, address: Address) -> None:
     wait_for(lambda: host.is_listening(address.port), "iperf3 to listen")
 
 
-def iperf_gbits(host: Host, to: Address) -> float:
-    result = json.loads(host.run(on_cpu(
-        CALLER_CPU, f"iperf3 --client {to.ip} --port {to.port} --time {RUN_S} --json")).stdout)
-    if "error" in result:
-        raise RuntimeError(f"iperf3: {result['error']}")
-    return float(result["end"]["sum_received"]["bits_per_second"]) / 1e9
+def iperf_command(to: Address, seconds: int) -> list[str]:
+    return on_cpu(CALLER_CPU, f"iperf3 --client {to.ip} --port {to.port} --time {seconds}")
 
 
 def start_haproxy(lab: Lab, host: Host, port: int, rule: str) -> Address:

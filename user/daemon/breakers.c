@@ -73,7 +73,7 @@ static void store(struct agent *agent, struct live_endpoint *endpoint, enum brea
 
 	endpoint->circuit->tripped_count +=
 		state_is_tripped(endpoint_state(endpoint)) - state_is_tripped(from);
-	counters_update(agent, endpoint, NULL, now_ns);
+	counters_update(agent, endpoint, now_ns);
 	counters_publish(agent, endpoint);
 }
 

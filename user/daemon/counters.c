@@ -37,7 +37,7 @@ static struct latency read_new_latency(struct agent *agent, struct live_endpoint
 {
 	struct latency current;
 
-	if (datapath_read_latency(agent->datapath, endpoint->id, 1, &current) < 0)
+	if (datapath_read_latency(agent->datapath, endpoint->id, &current) < 0)
 		return (struct latency){0};
 	if (!endpoint->latency)
 		endpoint->latency = must(calloc(1, sizeof(*endpoint->latency)));
@@ -58,10 +58,7 @@ static void update_latency(struct agent *agent, struct live_endpoint *endpoint, 
 struct refusals counters_read_refusals(const struct agent *agent,
 				       const struct live_circuit *circuit)
 {
-	struct refusals refusals = {0};
-
-	datapath_read_refusals(agent->datapath, circuit->id, 1, &refusals);
-	return refusals;
+	return counts_of_refusals(&agent->tables->counts, circuit->id);
 }
 
 static void update_limited(struct agent *agent, struct live_circuit *circuit, uint64_t now_ns)
@@ -77,27 +74,23 @@ static void update_limited(struct agent *agent, struct live_circuit *circuit, ui
 		circuit->limited += refusals.by_reason[reason];
 }
 
-void counters_update(struct agent *agent, struct live_endpoint *endpoint, const struct calls *calls,
-		     uint64_t now_ns)
+void counters_update(struct agent *agent, struct live_endpoint *endpoint, uint64_t now_ns)
 {
 	const struct endpoint *record = kernel_endpoint(agent, endpoint);
+	const struct call_counts *calls = &agent->tables->counts;
 	uint32_t called_s = LOAD(record->called_s);
 	bool called = called_s && stamp_to_ns(called_s) + STAMP_SLACK_NS > endpoint->counted_ns;
 	bool ended = update_outcomes(&endpoint->counts, record);
-	struct calls read;
 
 	if (ended)
 		update_latency(agent, endpoint, now_ns);
 	if (called)
 		update_limited(agent, endpoint->circuit, now_ns);
-	if (!calls && (called || ended) &&
-	    datapath_read_calls(agent->datapath, endpoint->id, 1, &read) >= 0)
-		calls = &read;
-	if (calls) {
-		endpoint->counts.of[COUNT_ADMITTED] = calls->admitted;
-		endpoint->counts.of[COUNT_REFUSED_OPEN] = calls->refused_open;
-		endpoint->counts.of[COUNT_REFUSED_RAMP] = calls->refused_ramp;
-	}
+	endpoint->counts.of[COUNT_ADMITTED] = counts_of_calls(calls, endpoint->id, CALLS_ADMITTED);
+	endpoint->counts.of[COUNT_REFUSED_OPEN] =
+		counts_of_calls(calls, endpoint->id, CALLS_REFUSED_OPEN);
+	endpoint->counts.of[COUNT_REFUSED_RAMP] =
+		counts_of_calls(calls, endpoint->id, CALLS_REFUSED_RAMP);
 	endpoint->counted_ns = now_ns;
 }
 
@@ -105,7 +98,7 @@ void counters_adopt(struct agent *agent, struct live_endpoint *endpoint, uint64_
 {
 	if (update_outcomes(&endpoint->counts, kernel_endpoint(agent, endpoint)))
 		read_new_latency(agent, endpoint);
-	counters_update(agent, endpoint, NULL, now_ns);
+	counters_update(agent, endpoint, now_ns);
 }
 
 void counters_make_all_recent(struct agent *agent)
@@ -124,7 +117,7 @@ void counters_make_all_recent(struct agent *agent)
 
 void counters_retire(struct agent *agent, struct live_endpoint *endpoint, uint64_t now_ns)
 {
-	counters_update(agent, endpoint, NULL, now_ns);
+	counters_update(agent, endpoint, now_ns);
 	counts_add(&endpoint->circuit->retired, &endpoint->counts);
 	if (kernel_endpoint(agent, endpoint)->called_s)
 		endpoint->circuit->was_called = true;

@@ -3,10 +3,8 @@
 
 #include "daemon/agent.h"
 
-/* Brings an endpoint's counts and latency up to date. `calls` is its record in shunt_calls if the
- * caller has read that already, or else NULL. An idle endpoint costs no system call. */
-void counters_update(struct agent *agent, struct live_endpoint *endpoint, const struct calls *calls,
-		     uint64_t now_ns);
+/* Brings an endpoint's counts and latency up to date. An idle endpoint costs no system call. */
+void counters_update(struct agent *agent, struct live_endpoint *endpoint, uint64_t now_ns);
 
 /* The same for an endpoint that a crashed daemon left: its answers so far are not recent. */
 void counters_adopt(struct agent *agent, struct live_endpoint *endpoint, uint64_t now_ns);

@@ -28,7 +28,7 @@ static uint64_t count_admitted(struct agent *agent, const struct live_circuit *c
 	struct live_endpoint *endpoint;
 
 	TAILQ_FOREACH(endpoint, &circuit->endpoints, in_circuit) {
-		counters_update(agent, endpoint, NULL, now_ns);
+		counters_update(agent, endpoint, now_ns);
 		admitted += endpoint->counts.of[COUNT_ADMITTED];
 	}
 	return admitted;

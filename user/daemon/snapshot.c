@@ -11,7 +11,6 @@
 
 struct taker {
 	struct agent *agent;
-	const struct calls *calls; /* by id; NULL to read them one by one */
 	size_t max_endpoints;
 	uint64_t now_ns;
 };
@@ -68,8 +67,7 @@ static void view_endpoints(const struct taker *taker, struct live_circuit *circu
 	size_t count = 0;
 
 	TAILQ_FOREACH(endpoint, &circuit->endpoints, in_circuit) {
-		counters_update(taker->agent, endpoint,
-				taker->calls ? &taker->calls[endpoint->id] : NULL, taker->now_ns);
+		counters_update(taker->agent, endpoint, taker->now_ns);
 		counters_publish(taker->agent, endpoint);
 		counts_add(&view->counts, &endpoint->counts);
 		view->sees = MAX(view->sees, sees(taker->agent, endpoint));
@@ -127,26 +125,14 @@ static void view_circuit(const struct taker *taker, struct live_circuit *circuit
 	view->refusals.by_reason[REASON_MAX_INFLIGHT] += view->relay.of[RELAY_QUEUE_EXPIRED];
 }
 
-static struct calls *read_all_calls(const struct agent *agent)
-{
-	uint32_t count = tables_endpoint_limit(agent->tables);
-	AUTO_FREE struct calls *calls = must(calloc(count + 1, sizeof(*calls)));
-
-	return datapath_read_calls(agent->datapath, 0, count, calls) < 0 ? NULL : TAKE(calls);
-}
-
 struct snapshot *snapshot_take(struct agent *agent, struct live_circuit *only, size_t max_endpoints)
 {
-	struct taker taker = {agent, NULL, max_endpoints, clock_now_ns()};
+	struct taker taker = {agent, max_endpoints, clock_now_ns()};
 	struct snapshot *snapshot = must(calloc(1, sizeof(*snapshot)));
-	AUTO_FREE struct calls *calls = NULL;
 
 	pools_catch_up(agent, taker.now_ns);
 	if (!only && agent->registry.discovery)
 		only = agent->registry.discovery->circuit;
-	if (!only)
-		calls = read_all_calls(agent);
-	taker.calls = calls;
 
 	snapshot->circuit_count = only ? 1 : agent->running->circuit_count;
 	snapshot->circuits = must(calloc(snapshot->circuit_count + 1, sizeof(struct circuit_view)));

@@ -71,7 +71,7 @@ static json_t *describe_most_refused(const struct agent *agent, const struct liv
 	char text[ADDRESS_TEXT_SIZE];
 	int count = 0;
 
-	if (rules->meters >= RULE_CLIENT_METER(0) || rules->client_max_connections)
+	if (rules->flags & RULES_PER_CLIENT)
 		count = datapath_read_clients(agent->datapath, circuit->id, clients, MOST_REFUSED);
 	for (int i = 0; i < count; i++)
 		json_array_append_new(sources,

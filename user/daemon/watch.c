@@ -37,7 +37,7 @@ static void visit_some(struct watch *watch, uint64_t now_ns)
 		if (!endpoint || pools_forget_if_idle(agent, endpoint, now_ns))
 			continue;
 		breakers_tend(agent, endpoint, now_ns);
-		counters_update(agent, endpoint, NULL, now_ns);
+		counters_update(agent, endpoint, now_ns);
 		counters_publish(agent, endpoint);
 	}
 }

@@ -97,7 +97,7 @@ static void explain_limits(struct inquiry *inquiry)
 			add_stage(inquiry, reason_name(REASON_CLIENT_RATE + meter), false, "%s",
 				  per_source);
 	for (enum meter meter = 0; meter < METER_COUNT; meter++)
-		if (inquiry->circuit->rules.meters & RULE_METER(meter))
+		if (inquiry->circuit->rules.flags & RULE_METER(meter))
 			explain_bucket(inquiry, meter);
 	if (settings->client_max_connections)
 		add_stage(inquiry, reason_name(REASON_CLIENT_MAX_CONNECTIONS), false, "%s",

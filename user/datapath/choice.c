@@ -5,10 +5,6 @@
 
 #include "datapath/patterns.h"
 
-#define FLOOD_METERS \
-	(RULE_METER(METER_PACKETS) | RULE_METER(METER_BYTES) | RULE_CLIENT_METER(METER_PACKETS) | \
-	 RULE_CLIENT_METER(METER_BYTES))
-
 /* ---- What the tables ask for ---- */
 
 static bool is_target(enum endpoint_origin origin)
@@ -35,7 +31,7 @@ struct demand choice_demand(const struct tables *tables)
 		demand.everywhere |= service;
 		if (rules->flags & RULE_OBSERVE)
 			continue;
-		if (service && (udp || rules->meters & FLOOD_METERS || rules->flags & RULE_DROP))
+		if (service && (udp || rules->flags & RULES_VOLUME || rules->flags & RULE_DROP))
 			demand.service_drops = true;
 		if (!service && rules->flags & RULE_DROP)
 			demand.upstream_drops = true;

@@ -8,71 +8,18 @@
 #define BATCH_BYTES 65536
 #define CLIENT_SETS_AT_ONCE (BATCH_BYTES / sizeof(struct client_set))
 
-/* ---- Counters ---- */
+/* ---- Latencies ---- */
 
-void counters_open(struct datapath *datapath)
-{
-	size_t per_cpu = MAX(sizeof(struct calls), sizeof(struct refusals));
-
-	datapath->zeros = must(calloc(1, datapath->cpu_count * per_cpu + sizeof(struct latency)));
-}
-
-void counters_clear_circuit(void *context, uint32_t id)
+void counters_clear_latency(void *context, uint32_t id)
 {
 	const struct datapath *datapath = context;
 
-	map_update(MAP_FD(&datapath->loader, refusals), &id, datapath->zeros);
+	map_update(MAP_FD(&datapath->loader, latency), &id, &(struct latency){0});
 }
 
-void counters_clear_endpoint(void *context, uint32_t id)
+int datapath_read_latency(const struct datapath *datapath, uint32_t id, struct latency *latency)
 {
-	const struct datapath *datapath = context;
-
-	map_update(MAP_FD(&datapath->loader, calls), &id, datapath->zeros);
-	map_update(MAP_FD(&datapath->loader, latency), &id, datapath->zeros);
-}
-
-/* For records that are nothing but 64-bit counters, `width` of them. */
-static int sum_records(int fd, size_t cpus, uint32_t first, uint32_t count, void *records,
-		       size_t width)
-{
-	uint32_t batch = MIN(count, BATCH_BYTES / (cpus * width * sizeof(uint64_t))) + 1;
-	AUTO_FREE uint64_t *parts = must(calloc(batch * cpus * width, sizeof(*parts)));
-	__u64 *sums = memset(records, 0, count * width * sizeof(*sums));
-
-	for (uint32_t done = 0; done < count; done += batch) {
-		uint32_t now = MIN(batch, count - done);
-		int result = map_read(fd, first + done, now, parts);
-		const uint64_t *part = parts;
-
-		if (result < 0)
-			return result;
-		for (uint32_t i = 0; i < now; i++, sums += width)
-			for (size_t cpu = 0; cpu < cpus; cpu++)
-				for (size_t field = 0; field < width; field++)
-					sums[field] += *part++;
-	}
-	return 0;
-}
-
-int datapath_read_calls(const struct datapath *datapath, uint32_t first, uint32_t count,
-			struct calls *calls)
-{
-	return sum_records(MAP_FD(&datapath->loader, calls), datapath->cpu_count, first, count,
-			   calls, sizeof(*calls) / sizeof(uint64_t));
-}
-
-int datapath_read_refusals(const struct datapath *datapath, uint32_t first, uint32_t count,
-			   struct refusals *refusals)
-{
-	return sum_records(MAP_FD(&datapath->loader, refusals), datapath->cpu_count, first, count,
-			   refusals, sizeof(*refusals) / sizeof(uint64_t));
-}
-
-int datapath_read_latency(const struct datapath *datapath, uint32_t first, uint32_t count,
-			  struct latency *latencies)
-{
-	return map_read(MAP_FD(&datapath->loader, latency), first, count, latencies);
+	return map_lookup(MAP_FD(&datapath->loader, latency), &id, latency);
 }
 
 /* ---- The most-refused clients ---- */

@@ -73,13 +73,11 @@ static int create_tables(struct datapath *datapath, struct error *error)
 
 static void open_hooks(struct datapath *datapath)
 {
-	counters_open(datapath);
 	datapath->tables.hooks = (struct table_hooks){.context = datapath,
 						      .put_prefix = put_prefix,
 						      .delete_prefix = delete_prefix,
 						      .forget_endpoint = counters_unpublish,
-						      .clear_circuit = counters_clear_circuit,
-						      .clear_endpoint = counters_clear_endpoint};
+						      .clear_endpoint = counters_clear_latency};
 }
 
 static int open_tables(struct datapath *datapath, struct error *error)
@@ -87,9 +85,7 @@ static int open_tables(struct datapath *datapath, struct error *error)
 	const struct loader *loader = &datapath->loader;
 	uint8_t key_bits[MAX_ENDPOINTS] = {};
 
-	datapath->cpu_count = libbpf_num_possible_cpus();
-	if (datapath->cpu_count <= 0)
-		return error_set(error, -EIO, "cannot count the CPUs; mount /sys");
+	datapath->tables.counts = loader->counts;
 	open_hooks(datapath);
 	if (loader->adopted)
 		events_drop_spares(loader);
@@ -167,7 +163,7 @@ struct datapath *datapath_open_native(const struct agent_settings *agent)
 	uint32_t flow_sets = howmany(agent->max_flows, FLOW_WAYS);
 
 	datapath->native = native_open(flow_sets);
-	datapath->cpu_count = 1;
+	datapath->tables.counts = (struct call_counts){datapath->native.counts, 1};
 	open_hooks(datapath);
 	tables_point_at(&datapath->tables, datapath->native.tables);
 	tables_create(&datapath->tables, flow_sets, 0, seed);
@@ -255,7 +251,6 @@ void datapath_close(struct datapath *datapath)
 	loader_close(&datapath->loader);
 	if (datapath->native.tables)
 		native_close();
-	free(datapath->zeros);
 	free(datapath);
 }
 

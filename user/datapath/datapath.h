@@ -68,14 +68,9 @@ int datapath_events_fd(const struct datapath *datapath);
 void datapath_read_events(struct datapath *datapath, void (*visit)(void *context, uint32_t id),
 			  void *context);
 
-/* ---- Counters. Each read fills `count` records from id `first` on, summed over CPUs. ---- */
+/* ---- Counters, besides those in tables.counts ---- */
 
-int datapath_read_calls(const struct datapath *datapath, uint32_t first, uint32_t count,
-			struct calls *calls);
-int datapath_read_latency(const struct datapath *datapath, uint32_t first, uint32_t count,
-			  struct latency *latencies);
-int datapath_read_refusals(const struct datapath *datapath, uint32_t first, uint32_t count,
-			   struct refusals *refusals);
+int datapath_read_latency(const struct datapath *datapath, uint32_t id, struct latency *latency);
 
 struct refused_client {
 	struct prefix source;

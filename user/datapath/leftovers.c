@@ -91,9 +91,9 @@ static void say_limit(struct report *report, const char *name, enum reason reaso
 static void say_limits(struct report *report, const char *name, const struct rules *rules)
 {
 	for (int meter = 0; meter < METER_COUNT; meter++) {
-		if (rules->meters & RULE_METER(meter))
+		if (rules->flags & RULE_METER(meter))
 			say_limit(report, name, REASON_RATE + meter, &rules->limits[meter]);
-		if (rules->meters & RULE_CLIENT_METER(meter))
+		if (rules->flags & RULE_CLIENT_METER(meter))
 			say_limit(report, name, REASON_CLIENT_RATE + meter,
 				  &rules->client_limits[meter]);
 	}

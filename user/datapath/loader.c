@@ -176,21 +176,32 @@ int loader_load(struct loader *loader, const struct pins *pins, uint32_t max_flo
 		struct error *error)
 {
 	uint32_t sets = (max_flows + FLOW_WAYS - 1) / FLOW_WAYS;
+	int cpus;
 
 	libbpf_set_print(keep_first_warning);
+	cpus = libbpf_num_possible_cpus();
+	if (cpus <= 0)
+		return error_set(error, -EIO, "cannot count the CPUs; mount /sys");
 	*loader = (struct loader){.bpf = shunt__open(), .flow_sets = sets};
 	if (!loader->bpf)
 		return explain(errno, error);
 	bpf_map__set_max_entries(loader->bpf->maps.shunt_flow_sets, 2 * sets);
 	bpf_map__set_max_entries(loader->bpf->maps.shunt_due, 2 * sets);
 	bpf_map__set_max_entries(loader->bpf->maps.shunt_flows, 2 * sets * FLOW_WAYS);
+	bpf_map__set_max_entries(loader->bpf->maps.shunt_counts, cpus);
 	if (pins && reuse_pins(loader, pins, error) < 0)
 		return -EIO;
-	return shunt__load(loader->bpf) ? explain(errno, error) : 0;
+	if (shunt__load(loader->bpf))
+		return explain(errno, error);
+	loader->counts = (struct call_counts){
+		loader_map(MAP_FD(loader, counts), cpus, sizeof(struct cpu_counts)), cpus};
+	return loader->counts.cpus ? 0 : error_set(error, -EIO, "cannot map the counters: %m");
 }
 
 void loader_close(struct loader *loader)
 {
+	loader_unmap(TAKE(loader->counts.cpus), loader->counts.cpu_count,
+		     sizeof(struct cpu_counts));
 	shunt__destroy(loader->bpf);
 	loader->bpf = NULL;
 }

@@ -9,6 +9,7 @@
 
 struct loader {
 	struct shunt *bpf;
+	struct call_counts counts;
 	uint32_t flow_sets;
 	bool adopted;	     /* the maps are the pinned ones */
 	struct error misfit; /* why pinned maps were not adopted; empty if there are none */

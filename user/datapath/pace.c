@@ -45,7 +45,7 @@ struct rate pace_get(const struct tables *tables, uint32_t circuit)
 	const struct rules *rules = &tables->circuits[circuit].rules;
 	const struct limit *limit = &rules->limits[METER_CALLS];
 
-	if (!(rules->meters & RULE_METER(METER_CALLS)))
+	if (!(rules->flags & RULE_METER(METER_CALLS)))
 		return (struct rate){0};
 	return (struct rate){SECOND_NS / token_ns(limit),
 			     (double)limit->burst_ns / token_ns(limit)};

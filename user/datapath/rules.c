@@ -9,17 +9,26 @@
 
 typedef uint64_t __attribute__((may_alias)) word_t;
 
-_Static_assert(offsetof(struct rules, meters) < sizeof(word_t) &&
-		       offsetof(struct rules, flags) < sizeof(word_t),
+_Static_assert(offsetof(struct rules, flags) < sizeof(word_t),
 	       "the first word must turn the others on and off");
 
-static uint16_t flags_of(enum circuit_kind kind, const struct settings *settings)
+static uint32_t flags_of(enum circuit_kind kind, const struct settings *settings,
+			 uint32_t caller_list)
 {
+	bool turns = settings->timeout_ns || settings->slow_after_ns || settings->cut >= CUT_IDLE;
+
 	return (kind == KIND_SERVICE ? RULE_SERVICE : 0) |
 	       (settings->mode == MODE_OBSERVE ? RULE_OBSERVE : 0) |
 	       (settings->refuse == REFUSE_DROP ? RULE_DROP : 0) |
 	       (settings->breaker ? RULE_BREAKER : 0) |
-	       (settings->callers.count ? RULE_ONLY_CALLERS : 0);
+	       (settings->callers.count ? RULE_ONLY_CALLERS : 0) | (turns ? RULE_TURNS : 0) |
+	       (caller_list ? RULE_CALLER_LIST : 0) |
+	       (settings->max_connections ? RULE_MAX_CONNECTIONS : 0) |
+	       (settings->client_max_connections ? RULE_CLIENT_MAX_CONNECTIONS : 0) |
+	       (settings->max_inflight ? RULE_MAX_INFLIGHT : 0) |
+	       (settings->target_latency_ns ? RULE_TARGET_LATENCY : 0) |
+	       (settings->ramp_ns ? RULE_RAMP : 0) |
+	       (settings->exempt_paths.count ? RULE_EXEMPT_PATHS : 0);
 }
 
 static void set_limits(struct rules *rules, const struct settings *settings, uint64_t tick_ns)
@@ -30,12 +39,12 @@ static void set_limits(struct rules *rules, const struct settings *settings, uin
 
 		if (rate->per_second > 0) {
 			rules->limits[meter] = limit_make(rate->per_second, rate->burst, tick_ns);
-			rules->meters |= RULE_METER(meter);
+			rules->flags |= RULE_METER(meter);
 		}
 		if (client->per_second > 0) {
 			rules->client_limits[meter] =
 				limit_make(client->per_second, client->burst, tick_ns);
-			rules->meters |= RULE_CLIENT_METER(meter);
+			rules->flags |= RULE_CLIENT_METER(meter);
 		}
 	}
 }
@@ -45,11 +54,11 @@ static void set_limits(struct rules *rules, const struct settings *settings, uin
  * the other CPUs' caches. */
 static void store_words(struct rules *rules, const struct rules *next)
 {
+	const uint32_t need_words = RULES_METERS | RULES_CLIENT_METERS | RULE_ONLY_CALLERS;
 	word_t *to = (word_t *)rules;
 	const word_t *from = (const word_t *)next;
 
-	__atomic_store_n(&rules->meters, rules->meters & next->meters, __ATOMIC_RELEASE);
-	__atomic_store_n(&rules->flags, rules->flags & (next->flags | ~RULE_ONLY_CALLERS),
+	__atomic_store_n(&rules->flags, rules->flags & (next->flags | ~need_words),
 			 __ATOMIC_RELEASE);
 	for (size_t i = sizeof(*rules) / sizeof(*to); i-- > 0;)
 		if (to[i] != from[i])
@@ -62,7 +71,7 @@ void rules_store(struct rules *rules, const struct control *control, enum circui
 	bool sheds = settings->target_latency_ns;
 	struct rules next = {
 		.serial = rules->serial,
-		.flags = flags_of(kind, settings),
+		.flags = flags_of(kind, settings, caller_list),
 		.protocol = settings->protocol,
 		.cut = settings->cut,
 		.caller_list = caller_list,

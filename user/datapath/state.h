@@ -27,9 +27,6 @@ struct datapath {
 	uint64_t clock_set_ns;
 	uint64_t shortest_wait_ns;
 
-	int cpu_count;
-	void *zeros; /* enough for any counters on all CPUs */
-
 	struct ring_buffer *events;
 	void (*visit)(void *context, uint32_t id);
 	void *visit_context;
@@ -39,9 +36,7 @@ struct datapath {
 };
 
 /* counters.c */
-void counters_open(struct datapath *datapath);
-void counters_clear_circuit(void *context, uint32_t id);
-void counters_clear_endpoint(void *context, uint32_t id);
+void counters_clear_latency(void *context, uint32_t id);
 void counters_unpublish(void *context, uint32_t id);
 struct status_key counters_status_key(const struct place *place, uint32_t bits);
 

@@ -106,7 +106,7 @@ int tables_add_circuit(struct tables *tables, uint64_t now_ns, struct error *err
 			"no room for more than %d circuits, counting those that this change replaces; remove some first",
 			MAX_CIRCUITS);
 	memset(&tables->circuits[id], 0, sizeof(struct circuit));
-	tables->hooks.clear_circuit(tables->hooks.context, id);
+	counts_clear_circuit(&tables->counts, id);
 	STORE(tables->circuits[id].rules.serial, tables_next_serial(tables));
 	return id;
 }
@@ -115,7 +115,7 @@ void tables_set_rules(struct tables *tables, uint32_t id, enum circuit_kind kind
 		      const struct settings *settings, uint32_t caller_list)
 {
 	struct rules *rules = &tables->circuits[id].rules;
-	uint16_t old_flags = rules->flags;
+	uint32_t old_flags = rules->flags;
 
 	rules_store(rules, tables->control, kind, settings, caller_list);
 	if ((old_flags ^ rules->flags) & RULE_SERVICE)
@@ -132,7 +132,7 @@ void tables_remove_circuit(struct tables *tables, uint32_t id, uint64_t now_ns)
 
 static struct index_key key_of(const struct tables *tables, const struct place *place)
 {
-	return index_key(tables->control, &place->ip, place->port, place->transport);
+	return index_key(tables->control, &place->ip, door_of(place->port, place->transport));
 }
 
 struct prefix_key tables_prefix_key(const struct place *place, uint32_t bits)
@@ -184,6 +184,7 @@ int tables_add_spare(struct tables *tables, uint64_t now_ns)
 	if (id < 0)
 		return id;
 	memset(&tables->endpoints[id], 0, sizeof(struct endpoint));
+	counts_clear_endpoint(&tables->counts, id);
 	tables->hooks.clear_endpoint(tables->hooks.context, id);
 	tables->endpoints[id].serial = tables_next_serial(tables);
 	tables->ledger->prefix_bits[id] = 0;
@@ -320,7 +321,8 @@ void tables_create(struct tables *tables, uint32_t flow_sets, uint64_t tick_ns,
 	open_ledger(tables);
 	control->abi_version = ABI_VERSION;
 	control->flow_sets = flow_sets;
-	memcpy(control->seed, seed, sizeof(control->seed));
+	control->seed[0] = seed[0];
+	control->seed[1] = seed[1] | 1;
 	control->tick_ns = tick_ns;
 	control->reply_limit = limit_make(REPLIES_PER_SECOND, REPLY_BURST, tick_ns);
 }

@@ -10,6 +10,7 @@
 #include "base/address.h"
 #include "base/error.h"
 #include "core/settings.h"
+#include "datapath/counts.h"
 
 /* In the keys of both tries, the bits that come before the address. */
 #define TRIE_KEY_BITS 32
@@ -21,8 +22,7 @@ struct table_hooks {
 	void (*delete_prefix)(void *context, const struct prefix_key *key);
 	/* Called just before an endpoint goes. */
 	void (*forget_endpoint)(void *context, uint32_t endpoint_id);
-	/* Called before an id that may have been used is used again: they zero its counters. */
-	void (*clear_circuit)(void *context, uint32_t circuit_id);
+	/* Called before an id that may have been used is used again: it zeroes its latencies. */
 	void (*clear_endpoint)(void *context, uint32_t endpoint_id);
 };
 
@@ -33,6 +33,7 @@ struct tables {
 	struct control *control;
 	struct circuit *circuits;   /* MAX_CIRCUITS */
 	struct endpoint *endpoints; /* MAX_ENDPOINTS */
+	struct call_counts counts;
 	struct table_hooks hooks;
 	struct ledger *ledger; /* what only tables.c needs to know */
 };
@@ -52,7 +53,7 @@ enum endpoint_origin {
 	ORIGIN_CALLED,	  /* made by the kernel from a spare, on a first call */
 };
 
-/* Both take `tables` with the first four members set. The first is for zeroed memory. The second
+/* Both take `tables` with the first five members set. The first is for zeroed memory. The second
  * takes over what is there, but for spares; `key_bits` has each prefix's prefix_key.bits, by id. */
 void tables_create(struct tables *tables, uint32_t flow_sets, uint64_t tick_ns,
 		   const uint64_t seed[static 2]);

@@ -86,6 +86,7 @@ INLINE struct bpf_sock *any_socket(void)
 
 /* ---- The rest. Both clocks stand at control.clock_offset_ns, as control.tick_ns is 0. ---- */
 
+#define bpf_get_smp_processor_id() 0U
 #define bpf_jiffies64() 0ULL
 #define bpf_ktime_get_ns() 0ULL
 

@@ -17,7 +17,6 @@ static const struct {
 	const char *name;
 	struct native_map *map;
 } handles[] = {
-	{"calls", &shunt_calls.native},	    {"refusals", &shunt_refusals.native},
 	{"latency", &shunt_latency.native}, {"clients", &shunt_clients.native},
 	{"callers", &shunt_callers.native}, {"prefixes", &shunt_prefixes.native},
 	{"spares", &shunt_spares.native},   {"events", &shunt_events.native},
@@ -26,18 +25,13 @@ static const struct {
 bool native_replaying;
 static __u64 randomness;
 
-static struct job *current_job(void)
-{
-	return (void *)scratch_at(SCRATCH_JOB);
-}
-
 /* ---- The helpers that helpers.h only declares ---- */
 
 static struct bpf_tcp_sock *tcp_socket_of_packet(void)
 {
 	static struct bpf_tcp_sock socket;
 
-	socket.rcv_nxt = current_job()->packet.seq;
+	socket.rcv_nxt = the_job()->packet.seq;
 	return &socket;
 }
 
@@ -78,8 +72,7 @@ struct native_memory native_open(uint32_t flow_sets)
 	native_replaying = false;
 	randomness = 0;
 	return (struct native_memory){.tables = &shunt_tables,
-				      .calls = calls_at(0),
-				      .refusals = refusals_at(0),
+				      .counts = cpu_counts_at(0),
 				      .due = due_at(0),
 				      .events = QUEUE(&shunt_events, sizeof(__u32)),
 				      .flow_count = 2 * flow_sets * FLOW_WAYS};
@@ -108,7 +101,7 @@ struct native_map *native_map_of(int handle)
 
 struct native_run native_tc(struct native_skb *skb, bool egress)
 {
-	struct job *job = current_job();
+	struct job *job = the_job();
 	int verdict;
 
 	job->endpoint_id = NO_ENDPOINT;

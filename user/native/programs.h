@@ -11,8 +11,7 @@
 /* The programs' memory. */
 struct native_memory {
 	struct shared_tables *tables;
-	struct calls *calls;
-	struct refusals *refusals;
+	struct cpu_counts *counts;
 	struct due *due;
 	struct native_map *events;
 	uint32_t flow_count;

@@ -85,16 +85,18 @@ static void note(struct timeline *timeline, const struct live_circuit *circuit, 
 void timeline_look(struct timeline *timeline, const struct live_endpoint *endpoint)
 {
 	const struct live_circuit *circuit = endpoint->circuit;
-	const struct refusals *refusals = &timeline->memory->refusals[circuit->id];
-	const struct calls *calls = &timeline->memory->calls[endpoint->id];
+	const struct cpu_counts *counts = timeline->memory->counts;
+	const struct refusals *refusals = &counts->refusals[circuit->id];
 	struct refusals *seen = &timeline->seen_of_circuit[circuit->id];
 	__auto_type own = &timeline->seen_of_endpoint[endpoint->id];
 	uint32_t serial = kernel_endpoint(timeline->agent, endpoint)->serial;
 
 	if (own->serial != serial)
 		*own = (__typeof__(*own)){.serial = serial};
-	note(timeline, circuit, REASON_OPEN, calls->refused_open, &own->open);
-	note(timeline, circuit, REASON_RAMP, calls->refused_ramp, &own->ramp);
+	note(timeline, circuit, REASON_OPEN, counts->calls[CALLS_REFUSED_OPEN][endpoint->id],
+	     &own->open);
+	note(timeline, circuit, REASON_RAMP, counts->calls[CALLS_REFUSED_RAMP][endpoint->id],
+	     &own->ramp);
 	if (!memcmp(refusals, seen, sizeof(*seen)))
 		return;
 	for (int reason = 0; reason < REASON_COUNT; reason++)

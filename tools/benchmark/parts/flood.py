@@ -1,7 +1,7 @@
 """Floods through real devices: what a packet costs on a tap, and how exactly a rate is held."""
 
 import math
-import time
+import statistics
 from contextlib import ExitStack
 from typing import Callable, NamedTuple
 
@@ -14,7 +14,7 @@ from ..report import Bars, Report, Table, Target, number
 from ..rig import HELPERS, SERVER_CPU, on_cpu
 from ..samples import Effort, Samples, Series, expect, extreme
 
-TAP_ROUNDS, ACCURACY_ROUNDS = 41, 3
+TAP_ROUNDS, TAP_TURNS, ACCURACY_ROUNDS = 15, 100, 3
 SERVICE = Address("192.0.2.1", 5300)
 SOURCES, FIRST_SOURCE = 50, "198.18.0.1"
 RATE, BURST = 250, 100
@@ -81,21 +81,16 @@ class Tapped:
         self.host.configure("tuntap add tap0 mode tap", f"link set tap0 address {TO_MAC} up",
                             f"address add {SERVICE.ip}/24 dev tap0")
         self.sink = Sink(self.host, SERVICE)
-        self.refilled_s = 0.0
+        self.received = 0
         limiter.install(lab, self.host)
 
-    def ns_per_packet(self, frames: str, packets: int) -> float:
-        time.sleep(max(0, self.refilled_s - time.monotonic()))
-        before = self.sink.count()
-        ns, seconds = map(float, self.host.run(
-            on_cpu(SERVER_CPU, [HELPERS / "tap", "tap0", packets]), input=frames).stdout.split())
-        received = self.sink.count() - before
-        self.refilled_s = time.monotonic() + 1 / SOURCE_RATE
+    def check_held_its_rate(self, seconds: float) -> None:
+        received = self.sink.count() - self.received
+        self.received += received
         # A bucket for each source rounds by up to a token each.
         least, most = RATE * seconds - SOURCES, RATE * seconds + BURST + SOURCES
         expect(received == 0 if self.limiter == FLOOR else max(least, 1) <= received <= most,
-               f"{self.limiter.label}: {received} of {packets} packets passed in {seconds:.2f} s")
-        return ns
+               f"{self.limiter.label}: {received} packets passed in {seconds:.2f} s")
 
 
 def measure_tap(samples: Samples, effort: Effort) -> None:
@@ -103,8 +98,16 @@ def measure_tap(samples: Samples, effort: Effort) -> None:
                      for n in range(SOURCES))
     with Lab() as lab:
         hosts = [Tapped(lab, limiter) for limiter in LIMITERS]
-        for tapped in effort.interleave(TAP_ROUNDS, hosts):
-            samples.add(tapped.limiter.label, ns=tapped.ns_per_packet(frames, 50_000))
+        for _ in effort.rounds(TAP_ROUNDS):
+            command = [HELPERS / "tap", "tap0", TAP_TURNS, *(each.host.path for each in hosts)]
+            *lines, seconds = hosts[0].host.run(on_cpu(SERVER_CPU, command),
+                                                input=frames).stdout.splitlines()
+            turns = [list(map(float, line.split())) for line in lines]
+            for n, tapped in enumerate(hosts):
+                tapped.check_held_its_rate(float(seconds))
+                samples.add(tapped.limiter.label, ns=statistics.median(turn[n] for turn in turns),
+                            above=statistics.median(turn[n] - turn[0] for turn in turns))
+            hosts[1:] = hosts[:0:-1]
 
 
 def measure_accuracy(samples: Samples, effort: Effort) -> None:
@@ -137,7 +140,7 @@ def measure(samples: Samples, effort: Effort) -> None:
 
 def report(samples: Samples) -> Report:
     def above(limiter: Limiter) -> Series:
-        return samples.get(limiter.label, "ns") - samples.get(FLOOR.label, "ns")
+        return samples.get(limiter.label, "above")
 
     def error(xdp: str, rate: int) -> Series:
         return (samples.get(xdp, rate, "received") / samples.get(xdp, rate, "allowed") - 1) * 100

@@ -12,9 +12,10 @@ from lab.nginx import Nginx
 from ..report import Bars, Report, Table, Target
 from ..rig import CALLER_CPU, HELPERS, SERVER_CPU, on_cpu, sharing_cpu
 from ..samples import Effort, Samples, Series, expect, lowest
-from ..web import Load, iperf_gbits, start_haproxy, start_iperf, wrk
+from ..turns import LONGEST_S, Contender, take_turns
+from ..web import Load, iperf_command, start_haproxy, start_iperf, wrk, wrk_command, wrk_load
 
-ROUNDS, CONNECTIONS = 5, 64
+ROUNDS, TURN_ROUNDS, CONNECTIONS = 5, 15, 64
 WEB_PORT, BULK_PORT = 8080, 5201
 LIMITS = "--rate 10000000/s --max-connections 1000"
 
@@ -48,6 +49,7 @@ class Route:
     def __init__(self, lab: Lab, label: str) -> None:
         self.label, self.answers = label, 0
         self.caller, server = lab.pair()
+        self.server = server
         self.web, self.bulk = start_nginx(lab, server), server.address(BULK_PORT)
         start_iperf(server, self.bulk)
         if label == HAPROXY:
@@ -56,8 +58,17 @@ class Route:
             self.agent = lab.agent(self.caller).start(
                 CIRCUITS[label].format(ip=server.ip(), web=WEB_PORT, bulk=BULK_PORT))
 
-    def load(self, connections: int, reconnect: bool = False) -> Load:
-        load = wrk(self.caller, self.web, connections, reconnect)
+    def contender(self, figure: str) -> Contender:
+        """The server's kernel counts the progress: each answer is one segment."""
+        command, counter = {
+            "requests": (wrk_command(self.web, CONNECTIONS, False, LONGEST_S),
+                         "TcpExtTCPOrigDataSent"),
+            "connections": (wrk_command(self.web, CONNECTIONS, True, LONGEST_S), "TcpPassiveOpens"),
+            "bytes": (iperf_command(self.bulk, LONGEST_S), "IpExtInOctets"),
+        }[figure]
+        return Contender(self.caller, command, lambda: self.server.counter(counter))
+
+    def checked(self, load: Load) -> Load:
         expect(load.answers and not load.bad_statuses and not load.errors,
                f"{self.label}: healthy calls failed: {load}")
         self.answers += load.answers
@@ -74,15 +85,18 @@ def measure_healthy(samples: Samples, effort: Effort) -> None:
     with ExitStack() as labs:
         routes = {label: Route(labs.enter_context(Lab()), label)
                   for label in (DIRECT, *CIRCUITS, HAPROXY)}
-        for label in effort.interleave(ROUNDS + 2, FOR_REQUESTS):
-            samples.add(label, requests=routes[label].load(CONNECTIONS).per_second)
+        for figure, labels in [("requests", FOR_REQUESTS), ("connections", FOR_CONNECTIONS),
+                               ("bytes", FOR_CONNECTIONS)]:
+            contenders = {label: routes[label].contender(figure) for label in labels}
+            for label, per_second in take_turns(contenders, effort, TURN_ROUNDS):
+                samples.add(label, **{figure: per_second})
+            for label, contender in contenders.items():
+                output = contender.finish()
+                if figure != "bytes":
+                    routes[label].checked(wrk_load(output))
         for label in effort.interleave(ROUNDS, FOR_REQUESTS):
-            load = routes[label].load(1)
+            load = routes[label].checked(wrk(routes[label].caller, routes[label].web, 1))
             samples.add(label, mean_us=1e6 / load.per_second, p99_us=load.p99_us)
-        for label in effort.interleave(ROUNDS, FOR_CONNECTIONS):
-            samples.add(label, connections=routes[label].load(CONNECTIONS, True).per_second)
-        for label in effort.interleave(ROUNDS, FOR_CONNECTIONS):
-            samples.add(label, gbits=iperf_gbits(routes[label].caller, routes[label].bulk))
         for label in BREAKER, EVERYTHING:
             routes[label].check_was_judged()
 
@@ -175,7 +189,7 @@ def report(samples: Samples) -> Report:
          Target("Latency that those add, to HAProxy's", added_us(EVERYTHING) / added_us(HAPROXY),
                 0.1),
          *(of_direct(f"{what}, {how}", label, figure, 97)
-           for what, figure in [("Bulk TCP", "gbits"), ("New connections", "connections")]
+           for what, figure in [("Bulk TCP", "bytes"), ("New connections", "connections")]
            for how, label in [("not matched", UNMATCHED), ("matched", EVERYTHING)]),
          Target("Time to refuse a new connection, to HAProxy's best",
                 get(SHUNT_RESET, "us") / lowest(get(HAPROXY_503, "us"), get(HAPROXY_CLOSE, "us")),
@@ -191,7 +205,7 @@ def report(samples: Samples) -> Report:
          "connections": Table(
              "Bulk TCP, and one request on each connection",
              ["Path", "Gbit/s", "% of direct", "Connections/s", "% of direct"],
-             [[label, get(label, "gbits"), share(label, "gbits"), get(label, "connections"),
+             [[label, get(label, "bytes") * 8e-9, share(label, "bytes"), get(label, "connections"),
                share(label, "connections")] for label in FOR_CONNECTIONS]),
          "time-to-refuse": Table(
              "From connect() until the caller knows", ["Refused by", "µs"],
