@@ -45,8 +45,17 @@ struct place {
 #define INDEX_SLOTS 65536
 #define INDEX_PROBES 16
 
+/* Callers' ports are spread over the table of ports, so it must be small to stay in the cache. A
+ * group's ports differ only in bits 8 to 11: no caller's shares one with a well-known port. */
+#define PORT_GROUPS 4096
+
+INLINE __u32 port_group(__be16 port)
+{
+	return port >> 4;
+}
+
 enum port_use {
-	PORT_TCP = 1, /* some endpoint or prefix has this port */
+	PORT_TCP = 1, /* some endpoint or prefix has a port of this group */
 	PORT_UDP = 2,
 	PORT_TCP_PREFIX = 4, /* a prefix has it; set along with the bit above */
 	PORT_UDP_PREFIX = 8,
@@ -82,8 +91,8 @@ struct control {
 	__u64 zero;		  /* always, but the verifier does not know it */
 	__u8 pad1[24];
 
-	__u8 ports[65536];	/* daemon: enum port_use, by port as it is on the wire */
-	__u8 headerless[65536]; /* daemon: by ifindex % 65536, the device has no Ethernet header */
+	__u8 ports[PORT_GROUPS]; /* daemon: enum port_use, by port_group() */
+	__u8 headerless[65536];	 /* daemon: by ifindex % 65536, the device has no Ethernet header */
 	__u32 index[INDEX_SLOTS + INDEX_PROBES]; /* both, by compare-and-swap: see index.h */
 };
 
@@ -300,6 +309,7 @@ _Static_assert(REASON_COUNT <= REASON_SLOTS, "each reason has a count");
 struct cpu_counts {
 	__u64 calls[CALLS_FATES][MAX_ENDPOINTS]; /* so that calls of one fate share cache lines */
 	struct refusals refusals[MAX_CIRCUITS];
+	__u64 advances[MAX_CIRCUITS]; /* see advance.h */
 };
 
 /* ---- shunt_latency: ARRAY of MAX_ENDPOINTS. Kernel. ---- */

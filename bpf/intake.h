@@ -1,6 +1,7 @@
 /* TC's first look at a packet: matches it, and sets up a job unless it can be settled at once. */
 #pragma once
 
+#include "advance.h"
 #include "steer.h"
 #include "udp.h"
 
@@ -20,6 +21,12 @@ INLINE struct job *the_job(void)
 	return (void *)scratch_at(SCRATCH_JOB);
 }
 
+INLINE bool rate_alone_decides(const struct scope *scope)
+{
+	return scope->possible == (RULES_FLOWLESS & RULES_PLAIN) &&
+	       gate_state(LOAD(scope->endpoint->gate)) == STATE_CLOSED;
+}
+
 /* A datagram to a service that only limits rates is passed or dropped, and that is all. */
 INLINE int settle_datagram(struct wire wire, enum shape shape, const struct scope *scope)
 {
@@ -35,7 +42,8 @@ INLINE int settle_datagram(struct wire wire, enum shape shape, const struct scop
 		return TC_ACT_UNSPEC;
 	note_called(scope);
 	call_for_packet(&call, &packet, wire_segments(skb, &packet));
-	if (admit_call(scope, &call, &packet.tuple.ip[CALLER], MAY_REFUSE) != REASON_NONE)
+	if (!(rate_alone_decides(scope) && advance_pays(scope, call.cost[METER_CALLS])) &&
+	    admit_call(scope, &call, &packet.tuple.ip[CALLER], MAY_REFUSE) != REASON_NONE)
 		return TC_ACT_SHOT;
 	count_admitted(scope, call.cost[METER_CALLS]);
 	return TC_ACT_UNSPEC;

@@ -139,7 +139,7 @@ INLINE __u32 match_exact(const struct control *control, const struct tuple *tupl
 	struct index_key key;
 	__u32 slot;
 
-	if (!(control->ports[tuple->port[role]] & use))
+	if (!(control->ports[port_group(tuple->port[role])] & use))
 		return NO_ENDPOINT;
 	key = index_key(control, ip, door);
 	slot = LOAD(control->index[key.home & 0xffff]);
@@ -152,7 +152,7 @@ INLINE __u32 match_exact(const struct control *control, const struct tuple *tupl
 
 INLINE bool has_prefix_port(const struct control *control, const struct tuple *tuple)
 {
-	return control->ports[tuple->port[SERVER]] &
+	return control->ports[port_group(tuple->port[SERVER])] &
 	       (tuple->transport == IPPROTO_TCP ? PORT_TCP_PREFIX : PORT_UDP_PREFIX);
 }
 

@@ -255,8 +255,8 @@ INLINE enum parsed parse_transport(const struct wire *wire, const struct control
 		return PARSED_OTHER;
 	}
 	/* XDP judges calls only; TC also reads their answers. */
-	if (!wire->wanted && !(control->ports[header->port[1]] & use) &&
-	    (wire->is_xdp || !(control->ports[header->port[0]] & use)))
+	if (!wire->wanted && !(control->ports[port_group(header->port[1])] & use) &&
+	    (wire->is_xdp || !(control->ports[port_group(header->port[0])] & use)))
 		return PARSED_OTHER;
 
 	packet->tuple.port[CALLER] = header->port[0];

@@ -94,9 +94,9 @@ INLINE __u32 slot_of_relay(const struct tuple *tuple, enum role relay)
 
 INLINE bool has_relay_port(const struct control *control, const struct tuple *tuple)
 {
-	return control->relay_ports[0] &&
-	       (control->ports[tuple->port[CALLER]] | control->ports[tuple->port[SERVER]]) &
-		       PORT_RELAY;
+	return control->relay_ports[0] && (control->ports[port_group(tuple->port[CALLER])] |
+					   control->ports[port_group(tuple->port[SERVER])]) &
+						  PORT_RELAY;
 }
 
 /* A packet from or to a port that the relay has, or lately had. */

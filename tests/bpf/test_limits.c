@@ -40,6 +40,36 @@ static void a_bucket_admits_rate_times_time_plus_burst_at_any_hz(void **state UN
 	}
 }
 
+/* A test that changes its CPU leaves some of an advance behind. */
+static void assert_about(unsigned count, unsigned most)
+{
+	assert_in_range(count, most - 100, most);
+}
+
+static void tokens_taken_in_advance_add_nothing_to_the_burst_or_the_rate(void **state UNUSED)
+{
+	service("udp rate=10000000/s burst=1000");
+	assert_true(arrives(0, 1));
+	advance_without_daemon(MS);
+	assert_about(drain(0, 1), 1000);
+	for (int i = 0; i < 5; i++) {
+		advance_without_daemon(MS / 25);
+		assert_int_equal(drain(0, 1), 400);
+	}
+	assert_about(admitted(), 3001);
+}
+
+static void tokens_taken_in_advance_outlast_neither_a_trip_nor_a_lower_rate(void **state UNUSED)
+{
+	service("udp rate=10000000/s burst=1000");
+	assert_true(arrives(0, 1));
+	rig.endpoint->gate = gate_make(STATE_FORCED_OPEN, 1, GATE_FOREVER);
+	assert_int_equal(run(INGRESS, (struct message[]){datagram_from(0, 1)}), DROPPED);
+	rig.endpoint->gate = gate_make(STATE_CLOSED, 2, 0);
+	change("rate=5/s burst=5");
+	assert_int_equal(drain(0, 1), 0);
+}
+
 static void xdp_drops_what_is_over_and_charges_nothing(void **state UNUSED)
 {
 	struct message datagram;
@@ -249,6 +279,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_bucket_admits_rate_times_time_plus_burst_at_any_hz),
+		cmocka_unit_test(tokens_taken_in_advance_add_nothing_to_the_burst_or_the_rate),
+		cmocka_unit_test(tokens_taken_in_advance_outlast_neither_a_trip_nor_a_lower_rate),
 		cmocka_unit_test(xdp_drops_what_is_over_and_charges_nothing),
 		cmocka_unit_test(neither_a_year_nor_a_step_back_in_time_overfills_a_bucket),
 		cmocka_unit_test(changing_settings_does_not_refill_a_bucket),

@@ -56,6 +56,8 @@ static void another_address_port_or_transport_is_untouched(void **state UNUSED)
 		transport.from.transport = IPPROTO_TCP;
 		transport.flags = SYN;
 		assert_fate_on_every_hook(&port, PASSED);
+		port.to.port = htons(80 + 256); /* of the same port_group() */
+		assert_fate_on_every_hook(&port, PASSED);
 		assert_fate_on_every_hook(&address, PASSED);
 		assert_fate_on_every_hook(&transport, PASSED);
 	}

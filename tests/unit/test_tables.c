@@ -98,7 +98,7 @@ static int find(struct place place)
 
 static uint8_t port_bits(uint16_t port)
 {
-	return tables.control->ports[htons(port)];
+	return tables.control->ports[port_group(htons(port))];
 }
 
 static void crash_and_adopt(void)

@@ -1,16 +1,17 @@
 """Loads that take turns many times a second, so that the machine's moods strike all alike."""
 
+import random
 import signal
 import subprocess
 import time
-from typing import Callable, Iterator
+from typing import Callable, Collection
 
 from lab import Host, wait_for
 from lab.host import Command
 
-from .samples import Effort, expect
+from .samples import expect
 
-TURN_S, TURNS, SETTLE_S = 0.02, 20, 0.02
+TURN_S, TURNS, SETTLE_S = 0.02, 40, 0.02
 LONGEST_S = 120
 
 
@@ -19,7 +20,7 @@ class Contender:
 
     def __init__(self, host: Host, command: Command, progress: Callable[[], int]) -> None:
         self.progress, before = progress, progress()
-        self.process = host.spawn(command, stdout=subprocess.PIPE)
+        self.process = host.spawn(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         wait_for(lambda: progress() > before + 1000, f"the load on {host.name} to start")
         self.process.send_signal(signal.SIGSTOP)
 
@@ -38,19 +39,17 @@ class Contender:
         return self.process.communicate(timeout=10)[0]
 
 
-def take_turns(contenders: dict[str, Contender], effort: Effort,
-               rounds: int) -> Iterator[tuple[str, float]]:
-    """Each contender's progress per second of its turns, once a round."""
+def shuffled(labels: Collection[str]) -> list[str]:
+    return random.sample(list(labels), len(labels))
+
+
+def take_turns(contenders: dict[str, Contender]) -> dict[str, float]:
+    """Each contender's progress per second of its turns."""
     def counts() -> dict[str, int]:
         time.sleep(SETTLE_S)
         return {label: contender.progress() for label, contender in contenders.items()}
 
-    before = counts()
-    for _ in effort.rounds(rounds):
-        seconds = dict.fromkeys(contenders, 0.0)
-        for label in Effort(quick=False).interleave(TURNS, contenders):
-            seconds[label] += contenders[label].turn_s()
-        after = counts()
-        for label in contenders:
-            yield label, (after[label] - before[label]) / seconds[label]
-        before = after
+    before, seconds = counts(), dict.fromkeys(contenders, 0.0)
+    for label, contender in list(contenders.items()) * TURNS:
+        seconds[label] += contender.turn_s()
+    return {label: (count - before[label]) / seconds[label] for label, count in counts().items()}

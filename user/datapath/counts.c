@@ -31,6 +31,8 @@ void counts_clear_endpoint(const struct call_counts *counts, uint32_t id)
 
 void counts_clear_circuit(const struct call_counts *counts, uint32_t id)
 {
-	for (uint32_t cpu = 0; cpu < counts->cpu_count; cpu++)
+	for (uint32_t cpu = 0; cpu < counts->cpu_count; cpu++) {
 		counts->cpus[cpu].refusals[id] = (struct refusals){0};
+		counts->cpus[cpu].advances[id] = 0;
+	}
 }

@@ -10,13 +10,11 @@
 #include "datapath/rules.h"
 #include "index.h"
 
-#define PORT_COUNT 65536
-
 /* Replies to hosts that may not have asked: enough for real callers, too few for a mirror. */
 #define REPLIES_PER_SECOND 10000
 #define REPLY_BURST 2000
 
-/* How many targets need each of a port's bits. */
+/* How many targets need each of a port group's bits. */
 struct port_users {
 	uint16_t tcp, udp, tcp_prefixes, udp_prefixes;
 };
@@ -26,7 +24,7 @@ struct ledger {
 	struct id_pool endpoint_ids;
 	uint64_t targets_version;
 	uint8_t prefix_bits[MAX_ENDPOINTS];
-	struct port_users ports[PORT_COUNT];
+	struct port_users ports[PORT_GROUPS];
 };
 
 uint32_t tables_next_serial(struct tables *tables)
@@ -38,17 +36,18 @@ uint32_t tables_next_serial(struct tables *tables)
 
 /* ---- Port bits ---- */
 
-static void store_port(struct tables *tables, __be16 port)
+static void store_ports(struct tables *tables, uint32_t group)
 {
-	const struct port_users *users = &tables->ledger->ports[port];
+	const struct port_users *users = &tables->ledger->ports[group];
 	uint8_t bits = (users->tcp || tables->control->discovery ? PORT_TCP : 0) |
 		       (users->udp ? PORT_UDP : 0) | (users->tcp_prefixes ? PORT_TCP_PREFIX : 0) |
 		       (users->udp_prefixes ? PORT_UDP_PREFIX : 0);
 
-	for (size_t i = 0; port && i < ARRAY_SIZE(tables->control->relay_ports); i++)
-		if (tables->control->relay_ports[i] == port)
+	for (size_t i = 0; i < ARRAY_SIZE(tables->control->relay_ports); i++)
+		if (tables->control->relay_ports[i] &&
+		    port_group(tables->control->relay_ports[i]) == group)
 			bits |= PORT_TCP | PORT_RELAY;
-	STORE(tables->control->ports[port], bits);
+	STORE(tables->control->ports[group], bits);
 }
 
 void tables_add_relay_port(struct tables *tables, __be16 port)
@@ -59,19 +58,19 @@ void tables_add_relay_port(struct tables *tables, __be16 port)
 
 	memmove(ports + 1, ports, last * sizeof(*ports));
 	ports[0] = port;
-	store_port(tables, port);
-	store_port(tables, oldest);
+	store_ports(tables, port_group(port));
+	store_ports(tables, port_group(oldest));
 }
 
 static void store_all_ports(struct tables *tables)
 {
-	for (uint32_t port = 0; port < PORT_COUNT; port++)
-		store_port(tables, port);
+	for (uint32_t group = 0; group < PORT_GROUPS; group++)
+		store_ports(tables, group);
 }
 
 static void count_port(struct tables *tables, const struct endpoint *endpoint, int change)
 {
-	struct port_users *users = &tables->ledger->ports[endpoint->place.port];
+	struct port_users *users = &tables->ledger->ports[port_group(endpoint->place.port)];
 	bool tcp = endpoint->place.transport == IPPROTO_TCP;
 
 	*(tcp ? &users->tcp : &users->udp) += change;
@@ -83,7 +82,7 @@ static void count_port(struct tables *tables, const struct endpoint *endpoint, i
 static void count_target(struct tables *tables, uint32_t id, int change)
 {
 	count_port(tables, &tables->endpoints[id], change);
-	store_port(tables, tables->endpoints[id].place.port);
+	store_ports(tables, port_group(tables->endpoints[id].place.port));
 	tables->ledger->targets_version++;
 }
 

@@ -12,10 +12,10 @@ from lab.nginx import Nginx
 from ..report import Bars, Report, Table, Target
 from ..rig import CALLER_CPU, HELPERS, SERVER_CPU, on_cpu, sharing_cpu
 from ..samples import Effort, Samples, Series, expect, lowest
-from ..turns import LONGEST_S, Contender, take_turns
+from ..turns import LONGEST_S, Contender, shuffled, take_turns
 from ..web import Load, iperf_command, start_haproxy, start_iperf, wrk, wrk_command, wrk_load
 
-ROUNDS, TURN_ROUNDS, CONNECTIONS = 5, 15, 64
+ROUNDS, HEALTHY_ROUNDS, CONNECTIONS = 5, 13, 64
 WEB_PORT, BULK_PORT = 8080, 5201
 LIMITS = "--rate 10000000/s --max-connections 1000"
 
@@ -81,20 +81,21 @@ class Route:
                f"{circuit['succeeded']}, and left {circuit['untracked']} connections unwatched")
 
 
-def measure_healthy(samples: Samples, effort: Effort) -> None:
+def measure_healthy(samples: Samples) -> None:
+    """Two set-ups that are alike still differ by a few percent, so each round has new ones."""
     with ExitStack() as labs:
         routes = {label: Route(labs.enter_context(Lab()), label)
-                  for label in (DIRECT, *CIRCUITS, HAPROXY)}
+                  for label in shuffled([DIRECT, *CIRCUITS, HAPROXY])}
         for figure, labels in [("requests", FOR_REQUESTS), ("connections", FOR_CONNECTIONS),
                                ("bytes", FOR_CONNECTIONS)]:
-            contenders = {label: routes[label].contender(figure) for label in labels}
-            for label, per_second in take_turns(contenders, effort, TURN_ROUNDS):
+            contenders = {label: routes[label].contender(figure) for label in shuffled(labels)}
+            for label, per_second in take_turns(contenders).items():
                 samples.add(label, **{figure: per_second})
             for label, contender in contenders.items():
                 output = contender.finish()
                 if figure != "bytes":
                     routes[label].checked(wrk_load(output))
-        for label in effort.interleave(ROUNDS, FOR_REQUESTS):
+        for label in shuffled(FOR_REQUESTS):
             load = routes[label].checked(wrk(routes[label].caller, routes[label].web, 1))
             samples.add(label, mean_us=1e6 / load.per_second, p99_us=load.p99_us)
         for label in BREAKER, EVERYTHING:
@@ -166,7 +167,8 @@ def measure_request_flood(samples: Samples, effort: Effort) -> None:
 
 def measure(samples: Samples, effort: Effort) -> None:
     with sharing_cpu(CALLER_CPU):
-        measure_healthy(samples, effort)
+        for _ in effort.rounds(HEALTHY_ROUNDS):
+            measure_healthy(samples)
     measure_time_to_refuse(samples, effort)
     measure_request_flood(samples, effort)
 
