@@ -109,16 +109,22 @@ struct answer_loop {
 /* Returns whether to stop. */
 INLINE bool answer_event(struct answer_loop *loop)
 {
-	int event = scan_step(loop->skb, loop->scan, true);
 	struct scan *scan = loop->scan;
 	struct flow *flow = loop->flow;
+	int event;
 
-	if (LIKELY(event == EVENT_NONE))
-		return false;
-	if (event == SCAN_OVER)
+	if (!scan_refill(loop->skb, scan))
 		return true;
-	if (event & EVENT_ANSWER && scan->protocol <= PROTOCOL_HTTP)
-		return answer_http(loop->job, flow, scan, event & ~EVENT_ANSWER);
+	if (LIKELY(scan->protocol <= PROTOCOL_HTTP)) {
+		event = http_step_start(&scan->reader, &scan->window, true);
+		if (event && answer_http(loop->job, flow, scan, event & ~EVENT_ANSWER))
+			return true;
+		http_step_rest(&scan->reader, &scan->window, true);
+		return false;
+	}
+	event = scan_step_other(scan, true);
+	if (event == EVENT_NONE || event == SCAN_OVER)
+		return event;
 	if (event & EVENT_ANSWER || event == EVENT_RECORD) {
 		answer_other(loop->job, flow,
 			     event == EVENT_RECORD

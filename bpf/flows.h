@@ -172,8 +172,8 @@ enum flow_search {
 	FLOW_BUSY,
 };
 
-/* Finds and locks the job's flow, and sets job->flow_id. */
-INLINE enum flow_search flow_search(const struct scope *scope, struct job *job)
+/* Finds and locks the job's flow, and sets job->flow_id and `found`. */
+INLINE enum flow_search flow_search(const struct scope *scope, struct job *job, struct flow **found)
 {
 	struct flow *flow;
 
@@ -185,8 +185,10 @@ INLINE enum flow_search flow_search(const struct scope *scope, struct job *job)
 		job->flow_id = NO_FLOW;
 		return FLOW_BUSY;
 	}
-	if (LIKELY(flow_is(flow, scope, &job->packet.tuple)))
+	if (LIKELY(flow_is(flow, scope, &job->packet.tuple))) {
+		*found = flow;
 		return FLOW_LOCKED;
+	}
 	flow_unlock(flow);
 	job->flow_id = NO_FLOW;
 	return FLOW_ABSENT;
@@ -196,8 +198,10 @@ INLINE enum flow_search flow_search(const struct scope *scope, struct job *job)
 FUNCTION flow_open(struct job *job)
 {
 	struct scope scope;
+	struct flow *flow;
 
-	return job && scope_open(&scope, job->endpoint_id) ? flow_search(&scope, job) : FLOW_ABSENT;
+	return job && scope_open(&scope, job->endpoint_id) ? flow_search(&scope, job, &flow)
+							   : FLOW_ABSENT;
 }
 
 INLINE __u32 lowest_way(const __u32 ranks[static FLOW_WAYS], __u32 *rank)

@@ -13,22 +13,33 @@ struct request_loop {
 	struct scan *scan;
 };
 
+INLINE void request_note(struct scan *scan, enum event events)
+{
+	scan->events |= events;
+	if (events & (EVENT_REQUEST | EVENT_HELLO))
+		scan->requests++;
+	if (UNLIKELY(events & EVENT_MARKED) && scan->requests < 32)
+		scan->marks |= 1U << scan->requests;
+}
+
 /* Returns whether to stop. */
 INLINE bool request_event(struct request_loop *loop)
 {
 	struct scan *scan = loop->scan;
-	int event = scan_step(loop->skb, scan, false);
+	int event;
 
-	if (LIKELY(event == EVENT_NONE))
+	if (!scan_refill(loop->skb, scan))
+		return true;
+	if (LIKELY(scan->protocol <= PROTOCOL_HTTP)) {
+		request_note(scan, http_step_start(&scan->reader, &scan->window, false));
+		http_step_rest(&scan->reader, &scan->window, false);
 		return false;
+	}
+	event = scan_step_other(scan, false);
 	if (event == SCAN_OVER)
 		return true;
-	scan->events |= event;
-	if (event & (EVENT_REQUEST | EVENT_HELLO))
-		scan->requests++;
-	if (UNLIKELY(event & EVENT_MARKED) && scan->requests < 32)
-		scan->marks |= 1U << scan->requests;
-	if (UNLIKELY(event == EVENT_TLS)) {
+	request_note(scan, event);
+	if (event == EVENT_TLS) {
 		scan->protocol = PROTOCOL_TLS;
 		reader_restart(&scan->reader, scan->reader.at, READER_FRESH);
 	}

@@ -124,6 +124,7 @@ INLINE __u32 scan_len(const struct scan *scan)
 	return window_len(&scan->window, &scan->reader);
 }
 
+/* One step of a reader other than HTTP's. Returns its event, or SCAN_OVER. */
 FUNCTION scan_step_other(struct scan *scan, bool answer)
 {
 	if (!scan)
@@ -151,15 +152,9 @@ INLINE bool scan_is_over(struct scan *scan)
 	return scan->reader.state == READER_LOST || !seq_before(scan->reader.at, scan->end);
 }
 
-/* One step of a scan that is not over. Returns the reader's event, or SCAN_OVER. */
-INLINE int scan_step(struct __sk_buff *skb, struct scan *scan, bool answer)
+/* Moves the window on if the reader nears its end. Returns false if the bytes cannot be had. */
+INLINE bool scan_refill(struct __sk_buff *skb, struct scan *scan)
 {
-	struct reader *reader = &scan->reader;
-
-	if (UNLIKELY(scan->window.end != scan->end) && (__s32)scan_len(scan) < READER_LOOKAHEAD &&
-	    scan_load(skb, scan))
-		return SCAN_OVER;
-	if (LIKELY(scan->protocol <= PROTOCOL_HTTP))
-		return http_step(reader, &scan->window, answer);
-	return scan_step_other(scan, answer);
+	return LIKELY(scan->window.end == scan->end) || (__s32)scan_len(scan) >= READER_LOOKAHEAD ||
+	       !scan_load(skb, scan);
 }

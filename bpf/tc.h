@@ -157,9 +157,7 @@ INLINE int run_job(struct __sk_buff *skb, struct job *job)
 	if (action == ACTION_PASS && job->packet.tuple.transport == IPPROTO_UDP)
 		action = follow_datagram(skb, &scope, job);
 	else if (action == ACTION_PASS && !job->packet.cut)
-		/* Dropping costs TCP a retransmission; passing might deliver what was refused. */
-		action = flow_search(&scope, job) == FLOW_BUSY ? ACTION_DROP
-							       : tcp_packet(skb, &scope, job);
+		action = tcp_packet(skb, &scope, job);
 	flow_close_job(job);
 
 	/* An answer that found no flow may yet do so at the next hook, once NAT has undone itself.

@@ -242,14 +242,24 @@ INLINE enum action tcp_prompted(struct job *job, struct flow *flow)
 	return ACTION_REPLY;
 }
 
-/* The job's flow, if it has one, is locked. */
+INLINE bool flow_is_steady(const struct flow *flow, const struct packet *packet)
+{
+	return flow && flow->phase == PHASE_OPEN && !(flow->flags & FLOW_PROMPTED) &&
+	       !(packet->flags & TCP_SYN);
+}
+
+/* Follows the packet into its flow, and leaves that locked if there is one. */
 INLINE enum action tcp_packet(struct __sk_buff *skb, const struct scope *scope, struct job *job)
 {
-	struct flow *flow;
+	struct flow *flow = NULL;
 
+	/* Dropping costs TCP a retransmission; passing might deliver what was refused. */
+	if (flow_search(scope, job, &flow) == FLOW_BUSY)
+		return ACTION_DROP;
+	if (LIKELY(flow_is_steady(flow, &job->packet) && packet_fits(job, flow)))
+		goto open;
 	if (is_syn(&job->packet))
 		return job->sender == CALLER ? connect_syn(skb, job) : ACTION_PASS;
-	flow = flow_at(job->flow_id);
 	if (flow && UNLIKELY(flow->phase == PHASE_OWN))
 		return ACTION_PASS;
 	if (flow && UNLIKELY(flow->flags & FLOW_PROMPTED) && looks_like_prompt(job))
@@ -267,10 +277,13 @@ INLINE enum action tcp_packet(struct __sk_buff *skb, const struct scope *scope, 
 	}
 	if (!flow)
 		return ACTION_PASS;
+	if (flow->phase != PHASE_OPEN) {
+		job->caller_is_real |= !!(flow->flags & FLOW_REAL);
+		return flow->phase == PHASE_CUT ? tombstone_packet(job, flow) : ACTION_PASS;
+	}
+open:
 	job->caller_is_real |= !!(flow->flags & FLOW_REAL);
-	if (UNLIKELY(flow->phase == PHASE_CUT))
-		return tombstone_packet(job, flow);
-	return flow->phase == PHASE_OPEN ? tcp_open_packet(skb, scope, job, flow) : ACTION_PASS;
+	return tcp_open_packet(skb, scope, job, flow);
 }
 
 /* An ICMP error quotes the job's packet. */

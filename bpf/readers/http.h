@@ -255,9 +255,11 @@ INLINE enum event http_request_line(struct reader *reader, const struct window *
 	enum event events = EVENT_NONE;
 	struct http_rest rest;
 
-	if (http_is_at(reader, window, READER_IDLE, &rest) &&
-	    http_begin(reader, rest.word, HTTP_METHOD))
+	if (http_is_at(reader, window, READER_IDLE, &rest)) {
+		if (!http_begin(reader, rest.word, HTTP_METHOD))
+			return EVENT_NONE;
 		events = EVENT_REQUEST;
+	}
 	if (http_is_at(reader, window, HTTP_METHOD, &rest))
 		events |= http_method(reader, rest.word, rest.len);
 	if (http_is_at(reader, window, HTTP_TARGET, &rest)) {
@@ -277,8 +279,14 @@ INLINE enum event http_status_line(struct reader *reader, const struct window *w
 {
 	struct http_rest rest;
 
-	if (http_is_at(reader, window, READER_IDLE, &rest))
+	if (http_is_at(reader, window, READER_IDLE, &rest)) {
+		/* Seldom is it split, so it need not be gathered. */
+		if (LIKELY(rest.len >= 12 && STARTS_WITH(rest.word, "HTTP/1."))) {
+			reader->at += 12;
+			return http_status(reader, word_at(rest.bytes + 7));
+		}
 		http_begin(reader, rest.word, HTTP_VERSION);
+	}
 	if (http_is_at(reader, window, HTTP_VERSION, &rest))
 		http_expect(reader, rest.word, rest.len, TEXT("HTTP/1."), HTTP_STATUS, READER_LOST);
 	if (http_is_at(reader, window, HTTP_STATUS, &rest) &&
@@ -329,24 +337,20 @@ INLINE void http_chunks(struct reader *reader, const __u8 *bytes, __u32 len)
 		http_end_chunk_line(reader);
 }
 
-/* Each step costs a call, so one goes through as many states as follow in order. It stops at a
- * status, as the request that this answers decides whether a body follows. */
-INLINE enum event http_step(struct reader *reader, const struct window *window, bool answer)
+/* Each step costs a call, so one goes through as many states as follow in order. It has two halves:
+ * a start line's events come first, as the request decides whether its answer has a body. */
+INLINE enum event http_step_start(struct reader *reader, const struct window *window, bool answer)
 {
-	enum event events = EVENT_NONE;
-
-	if (UNLIKELY(reader->state >= HTTP_NAME_TRANSFER)) {
-		http_chunks(reader, window_bytes(window, reader), window_len(window, reader));
+	if (reader->state >= HTTP_LINE)
 		return EVENT_NONE;
-	}
-	if (reader->state < HTTP_LINE && answer)
-		return http_status_line(reader, window);
-	if (reader->state < HTTP_LINE) {
-		events = http_request_line(reader, window);
-		/* The verifier would check what follows once for each mix of events. */
-		if (UNLIKELY(events != (EVENT_REQUEST | EVENT_PROVEN)))
-			return events;
-	}
-	http_fields(reader, window, answer);
-	return events;
+	return answer ? http_status_line(reader, window) : http_request_line(reader, window);
+}
+
+INLINE void http_step_rest(struct reader *reader, const struct window *window, bool answer)
+{
+	FORGET();
+	if (UNLIKELY(reader->state >= HTTP_NAME_TRANSFER))
+		http_chunks(reader, window_bytes(window, reader), window_len(window, reader));
+	else
+		http_fields(reader, window, answer);
 }
