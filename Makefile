@@ -13,7 +13,7 @@ WARNINGS := -Wall -Wextra -Werror
 USER_FLAGS = -std=gnu11 -D_GNU_SOURCE -DSHUNT_VERSION='"$(VERSION)"' -Iuser -Ibpf \
 	-isystem $(BUILD) -isystem $(LLHTTP_INCLUDE) $(WARNINGS) $(shell pkg-config --cflags-only-I $(LIBRARIES))
 USER_LIBS = $(shell pkg-config --libs $(LIBRARIES)) -lm
-MACHINE := $(shell uname -m)
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 # Serialized comparisons hide constants from the optimizer. Where the verifier needs a test kept,
 # the source says so itself.
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -fno-strict-aliasing $(WARNINGS) -Ibpf \

@@ -10,7 +10,7 @@
 #include "portable.h"
 #include "reasons.h"
 
-#define ABI_VERSION 1
+#define ABI_VERSION 2
 
 #define MAX_CIRCUITS 2048
 #define MAX_ENDPOINTS 16384
@@ -197,6 +197,14 @@ struct rules {
 	__u32 probes;
 	__u8 pad[36];
 };
+
+INLINE bool status_is_failure(const struct rules *rules, __u32 status)
+{
+	__u32 bit = status - 100;
+
+	return bit < 8 * sizeof(rules->fail_on) &&
+	       rules->fail_on[INDEX(bit / 64, 8)] >> bit % 64 & 1;
+}
 
 /* Kernel. The daemon zeroes it before it gives the id to a circuit. */
 struct usage {

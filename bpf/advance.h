@@ -2,7 +2,7 @@
  * tokens in advance.
  *
  * They are good only until the coarse clock ticks, so no more pass than if each were taken singly.
- * None is advanced from the lower half of a bucket, so a flood still gets the whole rate. */
+ * Those left over are lost, so they come only from the very top of the bucket. */
 #pragma once
 
 #include "bucket.h"
@@ -10,6 +10,7 @@
 
 #define ADVANCE_BELOW_TOKEN_NS 1000
 #define ADVANCE_TOKENS 32
+#define ADVANCE_TOP 128 /* this part of the burst */
 
 /* Pays `rate` for some calls, unless it returns false. */
 INLINE bool advance_pays(const struct scope *scope, __u32 calls)
@@ -32,7 +33,7 @@ INLINE bool advance_pays(const struct scope *scope, __u32 calls)
 	}
 	if (limit->fine_clock ||
 	    bucket_wait_ns(bucket_less(LOAD(*bucket), limit, ADVANCE_TOKENS, scope->now_ns) +
-				   limit->burst_ns / 2,
+				   limit->burst_ns - limit->burst_ns / ADVANCE_TOP,
 			   limit, scope->now_ns) ||
 	    !bucket_take(bucket, limit, ADVANCE_TOKENS, scope->now_ns))
 		return false;

@@ -6,12 +6,7 @@
 /* After an unread HEAD, what looks like a status may lie in a body. */
 INLINE __u32 result_of_status(const struct rules *rules, const struct flow *flow, __u32 status)
 {
-	__u32 bit = status - 100;
-
-	if (bit >= 8 * sizeof(rules->fail_on))
-		return FAILURE_NONE;
-	OPAQUE(bit);
-	if (LIKELY(!(rules->fail_on[bit / 64 % 8] >> bit % 64 & 1)))
+	if (LIKELY(!status_is_failure(rules, status)))
 		return FAILURE_NONE;
 	return flow_is_out_of_step(flow) ? NO_OUTCOME : status;
 }

@@ -37,10 +37,9 @@ INLINE struct client_set *client_set_of(__u32 client)
 	return client_set_at(client / CLIENT_WAYS);
 }
 
-INLINE __u32 client_way(__u32 client)
+INLINE __u64 client_way(__u32 client)
 {
-	OPAQUE(client);
-	return client % CLIENT_WAYS;
+	return INDEX(client, CLIENT_WAYS);
 }
 
 INLINE __u32 client_find(const struct scope *scope, const union ip *ip)

@@ -23,7 +23,7 @@ INLINE __u32 door_of(__be16 port, __u8 transport)
 INLINE struct index_key index_key(const struct control *control, const union ip *ip, __u32 door)
 {
 	/* The first term is 0 for IPv4. Swapped, a pool's addresses differ in their low bits. */
-	__u64 rest = hash_fold(hash_end(control, ip->halves[0])) ^ (__u64)door << 40;
+	__u64 rest = hash_fold(hash_end(control, ip->halves[0])) ^ hash_end(control, door);
 	__u64 hash = hash_end(control,
 			      hash_mix(control->seed[0] ^ rest, __builtin_bswap64(ip->halves[1])));
 

@@ -34,6 +34,10 @@ INLINE struct control *the_control(void)
 	return &shunt_tables.control;
 }
 
+/* Makes a value unknown to the verifier, which would otherwise check all that follows once for
+ * each way in which it can come about. */
+#define BLURRED(value) ((value) ^ LOAD(the_control()->zero))
+
 /* An offset this large does not fit in a load, so each would add it anew if it could see it. */
 INLINE struct circuit *circuit_at(__u32 id)
 {

@@ -210,7 +210,7 @@ INLINE __u32 match_caller(const struct scope *scope, const union ip *ip)
 		return 0;
 	key = (struct caller_key){.bits = 32 + 128, .list = scope->rules->caller_list, .ip = *ip};
 	classes = bpf_map_lookup_elem(&shunt_callers, &key);
-	return classes ? *classes : 0;
+	return BLURRED(classes ? *classes : 0);
 }
 
 /* Whether the circuit leaves this caller alone, as if it had not matched. */

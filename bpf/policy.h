@@ -45,10 +45,6 @@ struct call {
 	bool prepaid; /* it is one call more than it costs */
 };
 
-/* Makes a value unknown to the verifier, which would otherwise check all that follows once for
- * each way in which it can come about. */
-#define BLURRED(value) ((value) ^ LOAD(the_control()->zero))
-
 /* A generation that is not in force, for calls whose outcomes must decide nothing. */
 #define NO_SAY(generation) ((generation) ^ 0x8000)
 
@@ -206,8 +202,7 @@ INLINE enum reason policy_check(const struct scope *scope, struct call *call, co
 	call->generation = gate_generation(gate);
 	call->state = gate_state(gate);
 	call->client = NO_CLIENT;
-	if (UNLIKELY(has_rule(scope, RULE_CALLER_LIST)))
-		call->classes |= BLURRED(match_caller(scope, ip));
+	call->classes |= match_caller(scope, ip);
 
 	if (UNLIKELY(call->classes & CALLER_EXEMPT || caller_is_outside(scope, call->classes))) {
 		call->stages = 0;

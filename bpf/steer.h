@@ -137,11 +137,9 @@ FUNCTION steer_relay_packet(struct __sk_buff *skb, struct job *job)
 
 INLINE struct relay_socket *relay_socket_of(struct __sk_buff *skb)
 {
-	__u64 cookie = bpf_get_socket_cookie(skb), at = cookie;
+	__u64 cookie = bpf_get_socket_cookie(skb), at = INDEX(cookie, RELAY_SOCKETS);
 	struct relay *relay = relay_at(0);
 
-	OPAQUE(at);
-	at %= RELAY_SOCKETS;
 	return relay && cookie && relay->sockets[at].cookie == cookie ? &relay->sockets[at] : NULL;
 }
 
@@ -169,16 +167,12 @@ FUNCTION steer_note_refusal(struct __sk_buff *skb, const struct job *job)
 INLINE struct steering_circuit *steering_of(const struct scope *scope)
 {
 	struct steering *steering = steering_at(0);
-	__u64 id = scope->circuit_id;
+	struct steering_circuit *circuit;
 
 	if (!steering)
 		return NULL;
-	OPAQUE(id);
-	if (id >= MAX_CIRCUITS)
-		return NULL;
-	OPAQUE(id);
-	return steering->circuits[id].serial == scope->rules->serial ? &steering->circuits[id]
-								     : NULL;
+	circuit = &steering->circuits[INDEX(scope->circuit_id, MAX_CIRCUITS)];
+	return circuit->serial == scope->rules->serial ? circuit : NULL;
 }
 
 /* Whether steer_call() has anything to do with a caller's packet. */

@@ -24,10 +24,10 @@ INLINE __u32 match_further(struct job *job)
 {
 	const struct control *control = the_control();
 	struct packet *packet = &job->packet;
-	__u32 id, own;
+	__u32 discovery = LOAD(control->discovery), id, own;
 
-	if (UNLIKELY(control->discovery) && job->egress && is_syn(packet))
-		return match_new(&packet->tuple, control->discovery - 1);
+	if (UNLIKELY(discovery) && job->egress && is_syn(packet))
+		return match_new(&packet->tuple, discovery - 1);
 	id = match_prefix(control, &packet->tuple);
 	if (id == NO_ENDPOINT ||
 	    (packet->tuple.transport == IPPROTO_TCP && !is_syn(packet) && !packet->payload_len))
@@ -111,7 +111,8 @@ INLINE enum action follow_datagram(struct __sk_buff *skb, const struct scope *sc
 				   struct job *job)
 {
 	/* A service's datagrams may be forged, so they get flows only where a setting needs them,
-	 * and a few queries do until an answer has shown that it speaks DNS. */
+	 * and a few queries do until an answer has shown that it speaks DNS. No flag of
+	 * RULES_FLOWLESS may count here: intake.h relies on that. */
 	if (is_service(scope) && !has_rule(scope, RULE_BREAKER) &&
 	    (expected_protocol(scope) || (job->sender == CALLER && !job->packet.tuple.is_query)) &&
 	    !has_rule(scope, RULES_INFLIGHT) && !sees_turns(scope))

@@ -40,28 +40,22 @@ static void a_bucket_admits_rate_times_time_plus_burst_at_any_hz(void **state UN
 	}
 }
 
-/* A test that changes its CPU leaves some of an advance behind. */
-static void assert_about(unsigned count, unsigned most)
+static void tokens_taken_in_advance_add_nothing_and_lose_little(void **state UNUSED)
 {
-	assert_in_range(count, most - 100, most);
-}
-
-static void tokens_taken_in_advance_add_nothing_to_the_burst_or_the_rate(void **state UNUSED)
-{
-	service("udp rate=10000000/s burst=1000");
-	assert_true(arrives(0, 1));
-	advance_without_daemon(MS);
-	assert_about(drain(0, 1), 1000);
-	for (int i = 0; i < 5; i++) {
-		advance_without_daemon(MS / 25);
-		assert_int_equal(drain(0, 1), 400);
+	service("udp rate=10000000/s burst=6400");
+	/* Each of these takes an advance if it can, and ten tokens come back. */
+	for (int i = 0; i < 200; i++) {
+		assert_true(arrives(0, 1));
+		advance_without_daemon(MS / 1000);
 	}
-	assert_about(admitted(), 3001);
+	assert_in_range(drain(0, 1), 6400 * 0.99, 6400 - 1);
+	advance_without_daemon(MS / 25);
+	assert_int_equal(drain(0, 1), 400);
 }
 
 static void tokens_taken_in_advance_outlast_neither_a_trip_nor_a_lower_rate(void **state UNUSED)
 {
-	service("udp rate=10000000/s burst=1000");
+	service("udp rate=10000000/s burst=6400");
 	assert_true(arrives(0, 1));
 	rig.endpoint->gate = gate_make(STATE_FORCED_OPEN, 1, GATE_FOREVER);
 	assert_int_equal(run(INGRESS, (struct message[]){datagram_from(0, 1)}), DROPPED);
@@ -279,7 +273,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_bucket_admits_rate_times_time_plus_burst_at_any_hz),
-		cmocka_unit_test(tokens_taken_in_advance_add_nothing_to_the_burst_or_the_rate),
+		cmocka_unit_test(tokens_taken_in_advance_add_nothing_and_lose_little),
 		cmocka_unit_test(tokens_taken_in_advance_outlast_neither_a_trip_nor_a_lower_rate),
 		cmocka_unit_test(xdp_drops_what_is_over_and_charges_nothing),
 		cmocka_unit_test(neither_a_year_nor_a_step_back_in_time_overfills_a_bucket),

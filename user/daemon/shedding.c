@@ -5,8 +5,7 @@
 #include "base/unused.h"
 #include "daemon/counters.h"
 
-static struct shed_sample sample(const struct agent *agent, const struct live_circuit *circuit,
-				 bool with_refusals)
+static struct shed_sample sample(const struct agent *agent, const struct live_circuit *circuit)
 {
 	const struct usage *usage = &kernel_circuit(agent, circuit)->usage;
 	int64_t inflight = LOAD(usage->inflight);
@@ -16,9 +15,7 @@ static struct shed_sample sample(const struct agent *agent, const struct live_ci
 		.answered_ns = LOAD(usage->timed_ns),
 		.late = LOAD(usage->timed_over_target),
 		.admitted = LOAD(usage->inflight_samples),
-		.shed = with_refusals
-				? counters_read_refusals(agent, circuit).by_reason[REASON_SHED]
-				: circuit->shed.last.shed,
+		.shed = counters_read_refusals(agent, circuit).by_reason[REASON_SHED],
 		.inflight = inflight > 0 ? inflight : 0,
 	};
 }
@@ -37,7 +34,7 @@ void shedding_configure(struct agent *agent, struct live_circuit *circuit,
 	if (!circuit->config->settings.target_latency_ns)
 		return;
 	if (!old || !old->target_latency_ns) {
-		struct shed_sample first = sample(agent, circuit, true);
+		struct shed_sample first = sample(agent, circuit);
 
 		shed_start(&circuit->shed, &first, now_ns);
 	}
@@ -59,8 +56,7 @@ void shedding_step(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 
 		if (!target_ns)
 			continue;
-		/* Refusals take a system call to read, and there are none without a limit. */
-		now = sample(agent, circuit, circuit->shed.limiting);
+		now = sample(agent, circuit);
 		shed_step(&circuit->shed, &now, target_ns, now_ns);
 		store_limits(agent, circuit);
 		needed = true;

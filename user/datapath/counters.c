@@ -1,4 +1,4 @@
-/* The maps that are read in batches rather than mapped, and shunt_status. */
+/* The maps that are read by system calls rather than mapped, and shunt_status. */
 #include <string.h>
 #include <sys/param.h>
 

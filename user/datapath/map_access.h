@@ -9,5 +9,5 @@ int map_lookup(int fd, const void *key, void *value);
 int map_update(int fd, const void *key, const void *value);
 int map_delete(int fd, const void *key);
 int map_pop(int fd, void *value);
-/* Reads `count` records of an array, each with a part for every CPU if the array has those. */
+/* Reads `count` records of an array. */
 int map_read(int fd, uint32_t first, uint32_t count, void *records);

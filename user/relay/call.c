@@ -174,12 +174,11 @@ static void pass_head(struct session *session)
 
 static bool is_failure(const struct session *session)
 {
-	const __u64 *fail_on = hub_kernel_circuit(session->circuit)->rules.fail_on;
-	int status = message_status(&session->answer), bit = status - 100;
+	int status = message_status(&session->answer);
 
 	if (status == 504 && message_get(&session->answer, LITERAL("shunt-reason")).at)
 		return true;
-	return status < 600 && fail_on[bit / 64] >> bit % 64 & 1;
+	return status_is_failure(&hub_kernel_circuit(session->circuit)->rules, status);
 }
 
 /* Takes a failure whole, so that it can be given if no remedy works. Returns false if it cannot. */

@@ -71,6 +71,8 @@ OPEN_SYN = replace(OPEN_UDP, label="Tripped: TCP SYN", frame=frame(CALLER, TRIPP
 OPEN_IPV6 = replace(OPEN_UDP, label="Tripped: UDP, IPv6", frame=frame(CALLER6, TRIPPED6))
 OPEN_POOLS = Case("Tripped: UDP, 10,000 endpoints", frame(CALLER, Address(FIRST_ENDPOINT, 53)),
                   False, vary=(DESTINATION_AT, POOLS * POOL_SIZE), pools=True)
+OPEN_FEWER = replace(OPEN_POOLS, label="Tripped: UDP, 1,000 endpoints",
+                     vary=(DESTINATION_AT, POOLS * POOL_SIZE // 10))
 OVER = Case("Over the limit", frame(CALLER, EMPTY), False, (TEXTBOOK,))
 OVER_BOTH = replace(OVER, label="Over the limit, both CPUs", both_cpus=True)
 UNDER = Case("Admitted", frame(CALLER, AMPLE), True, (TEXTBOOK,))
@@ -78,8 +80,8 @@ UNDER_BOTH = replace(UNDER, label="Admitted, both CPUs", both_cpus=True)
 MILLION = Case("Per client: 1M sources, admitted", frame(FIRST_STRANGER, CROWDED), True,
                (LRU_64K, LRU_1M), vary=(SOURCE_AT, 10**6))
 ABUSER = Case("Per client: one source over its limit", frame(CALLER, ABUSED), False)
-CASES = [OTHER_PORT, OTHER_ADDRESS, OPEN_UDP, OPEN_SYN, OPEN_IPV6, OPEN_POOLS, OVER, OVER_BOTH,
-         UNDER, UNDER_BOTH, MILLION, ABUSER]
+CASES = [OTHER_PORT, OTHER_ADDRESS, OPEN_UDP, OPEN_SYN, OPEN_IPV6, OPEN_FEWER, OPEN_POOLS, OVER,
+         OVER_BOTH, UNDER, UNDER_BOTH, MILLION, ABUSER]
 
 
 class Timing(NamedTuple):
