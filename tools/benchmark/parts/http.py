@@ -68,6 +68,9 @@ class Route:
         }[figure]
         return Contender(self.caller, command, lambda: self.server.counter(counter))
 
+    def load(self, connections: int) -> Load:
+        return self.checked(wrk(self.caller, self.web, connections))
+
     def checked(self, load: Load) -> Load:
         expect(load.answers and not load.bad_statuses and not load.errors,
                f"{self.label}: healthy calls failed: {load}")
@@ -96,7 +99,7 @@ def measure_healthy(samples: Samples) -> None:
                 if figure != "bytes":
                     routes[label].checked(wrk_load(output))
         for label in shuffled(FOR_REQUESTS):
-            load = routes[label].checked(wrk(routes[label].caller, routes[label].web, 1))
+            load = routes[label].load(1)
             samples.add(label, mean_us=1e6 / load.per_second, p99_us=load.p99_us)
         for label in BREAKER, EVERYTHING:
             routes[label].check_was_judged()
