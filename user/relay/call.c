@@ -164,11 +164,38 @@ static void end_without_answer(struct session *session)
 
 /* ---- The answer ---- */
 
-static void pass_head(struct session *session)
+static void pass_interim_head(struct session *session)
 {
 	struct bytes *out = &session->caller.out;
 
 	bytes_add_slice(out, bytes_view(&session->answer.head));
+	bytes_add_slice(out, LITERAL("\r\n\r\n"));
+}
+
+/* Passes the head of a final answer. A relay that is ending says so in place of the server's own
+ * word on the connection, or the caller would send its next request into the close. */
+static void pass_final_head(struct session *session, bool is_last)
+{
+	const struct message *answer = &session->answer;
+	struct bytes *out = &session->caller.out;
+
+	if (is_last) {
+		bytes_add(out, answer->head.data, answer->line_size);
+		FOR_EACH_FIELD(field, answer) {
+			struct slice name = field_name(answer, field);
+
+			if (!slice_is(name, LITERAL("connection")))
+				bytes_add(out, name.at - 2, field->size + 2);
+		}
+		bytes_add_slice(out, LITERAL("\r\nConnection: close"));
+		session->exchange.last = true;
+	} else {
+		bytes_add_slice(out, bytes_view(&answer->head));
+	}
+	if (session->exchange.on_standby) {
+		bytes_add_slice(out, LITERAL("\r\nShunt-Fallback: server"));
+		hub_count(session->circuit, RELAY_FALLBACK);
+	}
 	bytes_add_slice(out, LITERAL("\r\n\r\n"));
 }
 
@@ -208,6 +235,7 @@ static void take_head(struct session *session)
 	struct exchange *exchange = &session->exchange;
 	struct message *answer = &session->answer;
 	int status = message_status(answer);
+	bool tunnels = status == 101 || (answer->method == HTTP_CONNECT && status < 300);
 	bool failed = is_failure(session);
 
 	if (!exchange->has_head) {
@@ -219,15 +247,8 @@ static void take_head(struct session *session)
 	}
 	if (failed && remedy_is_set(session) && hold_failure(session))
 		return;
-	if (exchange->on_standby) {
-		bytes_add_slice(&session->caller.out, bytes_view(&answer->head));
-		bytes_add_slice(&session->caller.out,
-				LITERAL("\r\nShunt-Fallback: server\r\n\r\n"));
-		hub_count(session->circuit, RELAY_FALLBACK);
-	} else {
-		pass_head(session);
-	}
-	if (status == 101 || (answer->method == HTTP_CONNECT && status < 300)) {
+	pass_final_head(session, session->hub->draining && !tunnels);
+	if (tunnels) {
 		session_enter(session, TUNNELLING, 0);
 		return;
 	}
@@ -279,7 +300,7 @@ static void await_answer(struct session *session)
 	if (wire_unsent(&session->caller) >= WIRE_WINDOW)
 		return;
 	while (is_lost = read_answer(session), is_interim(answer)) {
-		pass_head(session);
+		pass_interim_head(session);
 		message_expect_answer(answer, session->request.method);
 	}
 	if (is_lost) {

@@ -15,6 +15,8 @@
 #define FOREIGN_WITHIN 1024
 /* Closing on unread input is a reset, which could overtake the last answer (RFC 9112, 9.6). */
 #define LINGER_NS (2 * SECOND_NS)
+/* A relay that is ending waits this long for a request, which a close would break on its way. */
+#define LAST_REQUEST_NS SECOND_NS
 #define PARTING_NS (60 * SECOND_NS)
 
 void session_enter(struct session *session, enum phase_of_session phase, uint64_t for_ns)
@@ -142,6 +144,7 @@ static void await_request(struct session *session)
 {
 	struct wire *caller = &session->caller, *server = &session->server;
 	struct place dialled = session_dialled(session);
+	bool is_dismissed;
 
 	if (!session->has_served && wire_input(server).size) {
 		begin_tunnel(session);
@@ -150,15 +153,18 @@ static void await_request(struct session *session)
 	if (server->ended || wire_input(server).size)
 		wire_close(server);
 	caller->taken += message_read(&session->request, wire_input(caller));
+	is_dismissed = session->hub->draining && session->has_served && !session->request.head.size;
 	if (session->request.fault == FAULT_FOREIGN && caller->keeps_input) {
 		begin_tunnel(session);
 	} else if (session->request.fault) {
 		reject_request(session);
 	} else if (session->request.progress != IN_HEAD) {
 		begin_exchange(session);
-	} else if (caller->ended ||
-		   (session->hub->draining && session->has_served && !session->request.head.size)) {
+	} else if (caller->ended || (is_dismissed && session_is_late(session))) {
 		session_enter(session, CLOSING, 0);
+	} else if (is_dismissed) {
+		if (!session->deadline_ns)
+			session_enter(session, AWAITING_REQUEST, LAST_REQUEST_NS);
 	} else if (session_is_late(session)) {
 		if (!caller->in.size && !server_is_known(session))
 			call_dial(session, &dialled);
