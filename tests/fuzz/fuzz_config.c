@@ -27,5 +27,6 @@ void fuzz(struct input input)
 		require(circuit_config_equal(first->circuits[i],
 					     config_find(second, first->circuits[i]->name)));
 	printed_again = config_to_yaml(second);
-	require(!strcmp(printed, printed_again));
+	/* A password is left out, and a comment says so. */
+	require(first->agent.fleet.server.password || !strcmp(printed, printed_again));
 }

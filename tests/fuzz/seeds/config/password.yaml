@@ -1,0 +1,1 @@
+fleet: redis://@@cache.internal
