@@ -211,19 +211,22 @@ def test_a_call_under_way_outlives_the_daemon(agent, net, upstream, end):
     assert [ask(net.local, upstream).headers.get("age") for _ in range(2)] == [None, "0"]
 
 
-def test_an_ending_relay_tells_a_busy_caller_and_then_closes_on_an_idle_one(agent, net, upstream):
+def test_an_ending_relay_waits_for_idle_callers_and_tells_busy_ones(agent, net, upstream):
     upstream.answer = numbered(upstream, "Connection: keep-alive", "X-Kept: yes")
     start(agent, upstream, "--retries 1")
-    port = relay_port(agent)
     with Connection(net.local, upstream.address) as busy, \
             Connection(net.local, upstream.address) as idle:
         assert [each.get().headers["connection"] for each in (busy, idle)] == ["keep-alive"] * 2
+        busy.send(message()[:-2])
+        killed_s = time.monotonic()
         agent.kill()
-        wait_for(lambda: not net.local.is_listening(port), "the relay to take no more")
-        last = busy.get()
+        assert idle.stream.read() == b""
+        assert time.monotonic() - killed_s > 0.9  # a request on its way would have been served
+        busy.send(b"\r\n")
+        last = busy.read()
         assert (last.headers["connection"], last.headers["x-kept"], last.body) == (
             "close", "yes", b"3")
-        assert busy.stream.read() == idle.stream.read() == b""
+        assert busy.stream.read() == b""
 
 
 @pytest.mark.parametrize("verdict", ["drop", "reject with tcp reset"])
