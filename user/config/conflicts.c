@@ -7,6 +7,7 @@
 
 #include "config/relay.h"
 #include "config/setting.h"
+#include "core/sight.h"
 
 /* What limit_make() takes. */
 #define MAX_FILL_SECONDS (365 * 86400.0)
@@ -45,7 +46,7 @@ static const char *unmet_need(const struct circuit_config *circuit, const struct
 			      enum protocol protocol, bool udp)
 {
 	const struct settings *settings = &circuit->settings;
-	bool turns = settings->timeout_ns || settings->slow_after_ns || settings->cut >= CUT_IDLE;
+	bool turns = turns_are_calls(settings);
 	bool http = setting->flags & NEEDS_HTTP ||
 		    (setting->type == &type_check && checks_by_http(settings));
 

@@ -9,6 +9,12 @@ enum sight {
 	SEES_REQUESTS,
 };
 
+/* Whether turns are calls on TLS and opaque connections. */
+static inline bool turns_are_calls(const struct settings *settings)
+{
+	return settings->timeout_ns || settings->slow_after_ns || settings->cut >= CUT_IDLE;
+}
+
 /* What the endpoint is read as; PROTOCOL_AUTO while that is unknown. */
 static inline enum protocol protocol_of(const struct settings *settings,
 					const struct endpoint *endpoint)

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "bucket.h"
+#include "core/sight.h"
 #include "hash.h"
 
 typedef uint64_t __attribute__((may_alias)) word_t;
@@ -15,7 +16,7 @@ _Static_assert(offsetof(struct rules, flags) < sizeof(word_t),
 static uint32_t flags_of(enum circuit_kind kind, const struct settings *settings,
 			 uint32_t caller_list)
 {
-	bool turns = settings->timeout_ns || settings->slow_after_ns || settings->cut >= CUT_IDLE;
+	bool turns = turns_are_calls(settings);
 
 	return (kind == KIND_SERVICE ? RULE_SERVICE : 0) |
 	       (settings->mode == MODE_OBSERVE ? RULE_OBSERVE : 0) |

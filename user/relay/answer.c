@@ -68,12 +68,9 @@ struct answer *answer_from_head(const struct message *message, uint64_t now_ns)
 	answer->arrived_ns = now_ns;
 	bytes_add(&answer->head, message->head.data, message->line_size);
 	answer->head.data[strlen("HTTP/1.")] = '1';
-	FOR_EACH_FIELD(field, message) {
-		struct slice name = field_name(message, field);
-
-		if (is_kept(name, connection))
-			bytes_add(&answer->head, name.at - 2, field->size + 2);
-	}
+	FOR_EACH_FIELD(field, message)
+		if (is_kept(field_name(message, field), connection))
+			bytes_add_slice(&answer->head, field_line(message, field));
 	return answer;
 }
 

@@ -181,12 +181,9 @@ static void pass_final_head(struct session *session, bool is_last)
 
 	if (is_last) {
 		bytes_add(out, answer->head.data, answer->line_size);
-		FOR_EACH_FIELD(field, answer) {
-			struct slice name = field_name(answer, field);
-
-			if (!slice_is(name, LITERAL("connection")))
-				bytes_add(out, name.at - 2, field->size + 2);
-		}
+		FOR_EACH_FIELD(field, answer)
+			if (!slice_is(field_name(answer, field), LITERAL("connection")))
+				bytes_add_slice(out, field_line(answer, field));
 		bytes_add_slice(out, LITERAL("\r\nConnection: close"));
 		session->exchange.last = true;
 	} else {

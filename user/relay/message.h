@@ -84,6 +84,12 @@ static inline struct slice field_name(const struct message *message, const struc
 	return (struct slice){message->head.data + field->at, field->name_size};
 }
 
+/* The whole field, with the line break before it. */
+static inline struct slice field_line(const struct message *message, const struct field *field)
+{
+	return (struct slice){message->head.data + field->at - 2, field->size + 2};
+}
+
 static inline struct slice field_value(const struct message *message, const struct field *field)
 {
 	return slice_trim((struct slice){message->head.data + field->at + field->name_size + 1,
