@@ -10,6 +10,16 @@ static int load(struct input input, struct config **config, struct error *error)
 	return config_load(&(struct run_options){.file = input_file(input)}, config, error);
 }
 
+/* A password is left out, and a comment says so. */
+static void drop_password_comment(char *printed)
+{
+	char *comment = strstr(printed, " # the password is left out"), *rest;
+
+	require(comment);
+	rest = strchrnul(comment, '\n');
+	memmove(comment, rest, strlen(rest) + 1);
+}
+
 void fuzz(struct input input)
 {
 	AUTO_CONFIG struct config *first = NULL, *second = NULL;
@@ -27,6 +37,7 @@ void fuzz(struct input input)
 		require(circuit_config_equal(first->circuits[i],
 					     config_find(second, first->circuits[i]->name)));
 	printed_again = config_to_yaml(second);
-	/* A password is left out, and a comment says so. */
-	require(first->agent.fleet.server.password || !strcmp(printed, printed_again));
+	if (first->agent.fleet.server.password)
+		drop_password_comment(printed);
+	require(!strcmp(printed, printed_again));
 }
